@@ -109,6 +109,11 @@ class Build:
     leaks: tuple[Leak, ...] = ()
     parts: tuple[Part, ...] = ()
 
+    @property
+    def layouts(self) -> list[Layout]:
+        """Of eKey, for each target."""
+        return [part.layout for part in self.parts]
+
     def pinned(self) -> list[Build]:
         """For each of several targets, this library with that choice made and the others left out."""
         with compiling():

@@ -144,7 +144,9 @@ def legal_ir(
         source.layout = order_keys(best.module, source.layout)
     # The costs charge shared work to each vector, so they would misjudge regrouped code.
     run_passes(best.module, settings, _LATE if blocks else _LATE[:1], observe)
-    return Legal(best.module, source.layout, best.why_scalar, secrets.state, costs)
+    state = {name for slots in source.layout.variants for name in slots if name[0] != "."}
+    layout = replace(source.layout, public=frozenset(state - secrets.state))
+    return Legal(best.module, layout, best.why_scalar, secrets.state, costs)
 
 
 def _cycles(module: Module, costs: Costs) -> float:

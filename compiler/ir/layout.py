@@ -41,6 +41,8 @@ class Layout:
     alignment: int = ALIGNMENT
     relied_on: tuple[str, ...] = ()
     """The regions of which kernels know more than the type: stored powers, or bits that stay clear."""
+    public: frozenset[str] = frozenset()
+    """The spec's variables that never hold a secret."""
 
     def with_slot(self, name: str, kind: Type) -> "Layout":
         """At the end of every variant."""

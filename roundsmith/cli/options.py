@@ -25,7 +25,7 @@ _CONSTANT_TIME_HELP = (
     "that is the default of compare and lab."
 )
 _FOR_STUDY = ("compare", "lab")
-_FOR_WHOLE_LIBRARIES = ("build", "check", "bench")
+_FOR_WHOLE_LIBRARIES = ("build", "check", "bench", "prove")
 SpecArgument = Annotated[str, argument("SPEC", SPEC_HELP)]
 
 

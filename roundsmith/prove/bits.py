@@ -8,6 +8,7 @@ tables that it has. So a table of words and the S-box and matrix that it came fr
 import functools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import compress
 
 import numpy
 
@@ -16,6 +17,8 @@ Word = tuple[int, ...]
 Atoms = frozenset[int]
 
 _AND = 0b1000
+_FEW_ATOMS = 4
+_FROM_DIGITS = bytes.maketrans(b"01", b"\0\1")
 MOST_MERGED = 4
 """Gates on gates are one function, up to this many inputs."""
 
@@ -58,24 +61,40 @@ def _composed(functions: tuple[int, ...], arguments: tuple[int, ...], inputs: in
 class _Cluster:
     """Xors of atoms that are known functions of `inputs`. Each table has 0 in its first row."""
 
-    __slots__ = ("by_atom", "by_row", "full", "inputs", "tables")
+    __slots__ = ("alone", "by_atom", "by_row", "full", "inputs", "places", "tables")
 
     def __init__(self, inputs: Sequence[int]) -> None:
         self.inputs, self.full = inputs, (1 << (1 << len(inputs))) - 1
         # The same space in two echelon forms: by the newest atom, and by the last row that is 1.
         self.by_atom: dict[int, tuple[Atoms, int]] = {}
-        self.by_row: dict[int, tuple[Atoms, int]] = {}
+        self.by_row: dict[int, tuple[int, int]] = {}
+        self.places: dict[int, int] = {}
+        """`by_row` has a set of atoms as a mask, with these bits."""
+        self.alone: dict[int, int] = {}
+        """The tables of single atoms."""
         self.tables = {0: 0}
 
     def without_known_atoms(self, atoms: Atoms, table: int) -> tuple[Atoms, int]:
+        if len(atoms) > _FEW_ATOMS:
+            table = functools.reduce(
+                int.__xor__, map(self.alone.__getitem__, self.alone.keys() & atoms), table
+            )
+            atoms = atoms.difference(self.alone)
         while atoms and (known := self.by_atom.get(max(atoms))):
             atoms, table = atoms ^ known[0], table ^ known[1]
         return atoms, table
 
-    def without_known_rows(self, atoms: Atoms, table: int) -> tuple[Atoms, int]:
-        while known := self.by_row.get(table.bit_length()):
-            atoms, table = atoms ^ known[0], table ^ known[1]
-        return atoms, table
+    def without_known_rows(self, mask: int, table: int) -> tuple[int, int]:
+        rows = self.by_row
+        while known := rows.get(table.bit_length()):
+            mask, table = mask ^ known[0], table ^ known[1]
+        return mask, table
+
+    def mask_of(self, atoms: Atoms) -> int:
+        return sum(self.places.setdefault(atom, 1 << len(self.places)) for atom in atoms)
+
+    def atoms_of(self, mask: int) -> Atoms:
+        return frozenset(compress(self.places, f"{mask:b}"[::-1].encode().translate(_FROM_DIGITS)))
 
 
 class Bits:
@@ -207,20 +226,22 @@ class Bits:
         if rest:
             cluster.by_atom[max(rest)] = rest, rest_table
             self._clusters[max(rest)].append(cluster)
-            atoms, table = cluster.without_known_rows(atoms, table)
+            if len(rest) == 1:
+                cluster.alone[max(rest)] = rest_table
+            mask, table = cluster.without_known_rows(cluster.mask_of(atoms), table)
             if table:
-                cluster.by_row[table.bit_length()] = atoms, table
+                cluster.by_row[table.bit_length()] = mask, table
 
     def _bit_for(self, cluster: _Cluster, table: int) -> int:
         if table & 1:
             return self._bit_for(cluster, table ^ cluster.full) ^ 1
-        atoms, rest = cluster.without_known_rows(self._atoms[0], table)
+        mask, rest = cluster.without_known_rows(0, table)
         if rest:
             bit = self.fresh()
             self._owners[bit >> 1] = cluster
             self._learn(cluster, self._atoms[bit >> 1], table)
         else:
-            bit = self._bit(atoms)
+            bit = self._bit(cluster.atoms_of(mask))
         cluster.tables[bit >> 1] = table
         return bit
 

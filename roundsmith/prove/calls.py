@@ -1,199 +1,420 @@
-"""One call of a kernel's function: the memory that it is given, and what the spec wants there after."""
+"""One call, as a contract sees it: its arguments by role, and the memory that they point to.
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+The same contract serves three times. It sets up any call that is allowed, and says what that must leave. At a
+call inside the kernel, it checks that this one is allowed, and then takes the callee's place.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from roundsmith.compiler.elaborate.api_builder import RUNNING
-from roundsmith.compiler.ir.exports import Exports
-from roundsmith.compiler.ir.layout import Layout
 from roundsmith.dsl import tree as t
-from roundsmith.dsl.checker.wrappers import ending
+from roundsmith.dsl.types import element_count
 from roundsmith.prove import graph, terms
-from roundsmith.prove.cpu import AX
-from roundsmith.prove.ekey import STATE, Ekey, from_packed, packed
-from roundsmith.prove.executor import Path
-from roundsmith.prove.graph import BLOCK, Term, const
-from roundsmith.prove.memory import Memory, Region, holding
-from roundsmith.prove.slices import Slices
-from roundsmith.prove.spec import SpecRunner, Value, Variables
+from roundsmith.prove.affine import ZERO, Affine, symbol
+from roundsmith.prove.arrays import Array, Junk, Named, joined, literal, overlaid, zeros
+from roundsmith.prove.chains import Blockwise, Chain, Compute, Cursor, Point, Process, State, Words
+from roundsmith.prove.errors import Impossible, Undecided, Violation
+from roundsmith.prove.facts import Facts
+from roundsmith.prove.graph import BYTE, OVERT, SECRET, Term, const, mask
+from roundsmith.prove.judge import ANYTHING, Pair
+from roundsmith.prove.lengths import exact, term_of
+from roundsmith.prove.path import Made, Path
+from roundsmith.prove.powers import Powers
+from roundsmith.prove.regions import Region, Text
+from roundsmith.prove.subject import Subject, slot_name
 
-_REFUSED = graph.mask(32)
-_COUNTER_BITS = 96
-_TALLIES = (".total", ".message")
-"""Each counts the bytes of the message."""
-
-
-class Buffers(NamedTuple):
-    ekey: Region
-    output: Region
-
-
-class Goal(NamedTuple):
-    """Terms that must be equal, in which block `n` stands for block `n + first` of the input."""
-
-    pairs: list[tuple[str, Term, Term]]
-    """What each is called, the spec's side and the kernel's."""
-    first: int = 0
+STATE, KEYED = "state", "keyed"
+"""Roles. Where a whole message has its state on the stack, the second points to the scheduled key."""
+ANSWER = "answer"
+"""The role of the word in which a library keeps what the CPU has. No call passes it."""
 
 
-class BlockCalls:
-    """Enc or Dec of a block cipher, or Permute. A block's tweak is the upper part of its variable."""
-
-    def __init__(self, program: t.Program, number: int, layout: Layout, function: str, bits: int) -> None:
-        self._program, self._bits = program, bits
-        self.signature, self.variant, self.function = program.signature, program.variants[number], function
-        self.size, self._alignment, self._runner = self.signature.block_bytes, layout.alignment, SpecRunner()
-        self._exports = Exports(self.signature)
-        self._row = self._exports[function]
-        self.placements = (False, True) if self._row.argument("output") else (self._row.writes("input"),)
-        """Whether `in == out`."""
-        fields = {".variant": number, ".phase": RUNNING, ".filled": 0, ".fed": 0}
-        self.ekey = Ekey(self.variant, layout.variants[number], layout.size, fields)
-        self._runner.state = dict(self.ekey.state)
-        self._results: list[Term] = []
-        self._prepare()
-        self._initial_ekey = holding(self.ekey.bytes)
-
-    def _prepare(self) -> None:
-        """Gives further fields of eKey their value."""
-
-    def block(self, number: int) -> Term:
-        return terms.extract(self._with_tweak(number), 0, 8 * self.size)
-
-    def _with_tweak(self, number: int) -> Term:
-        return graph.variable((BLOCK, number), 8 * (self.size + self.signature.tweak_bytes))
-
-    def _tweak(self, number: int) -> Term:
-        return terms.extract(self._with_tweak(number), 8 * self.size, 8 * self.signature.tweak_bytes)
-
-    def arguments(self, count: int, in_place: bool, memory: Memory) -> tuple[Sequence[Term], Buffers]:
-        length, tweak_bytes = count * self.size, self.signature.tweak_bytes
-        is_written, in_place = self._row.writes("state"), in_place or self._row.writes("input")
-        ekey = Region("eKey", 0, len(self.ekey.bytes), self._initial_ekey, self._alignment, is_written)
-        source = Region("the input", 0, length, partial(_cell, self.block, self.size), is_writable=in_place)
-        target = source if in_place else Region("the output", 0, length)
-        roles = {"input": source, "state": ekey, "output": target}
-        if tweak_bytes:
-            cell = partial(_cell, self._tweak, tweak_bytes)
-            roles["tweaks"] = Region("the tweaks", 0, count * tweak_bytes, cell, is_writable=False)
-        pointers = {role: memory.add(each) for role, each in roles.items()}
-        given = self._exports.given(self.function, length, **pointers)
-        return [const(each, self._bits) if isinstance(each, int) else each for each in given], Buffers(
-            ekey, target
-        )
-
-    def _call(self, name: str, *given: Term) -> Value:
-        entry = self.variant.entries[name]
-        orders = entry.input_order, entry.tweak_order or "little"
-        triples = zip(given, entry.function.parameters, orders, strict=False)
-        arguments = [from_packed(x, p.type, order) for x, p, order in triples]
-        return self._runner.call(entry.function, arguments)
-
-    def refusal(self, count: int, path: Path[Buffers]) -> Term | None:
-        """If the function has refused on this path, the flag under which it must not."""
-        return None
-
-    def goals(self, count: int, path: Path[Buffers]) -> Iterator[Goal]:
-        """Blocks are independent, so each is renamed to block 0, where most give the very same term."""
-        (name,) = self._row.entries
-        if count and not self._results:
-            tweaks = [self._tweak(0)] if self.signature.tweak_bytes else []
-            self._results = [
-                packed(self._call(name, self.block(0), *tweaks), self.variant.entries[name].output_order)
-            ]
-        slices = Slices()
-        for number in range(count):
-            expected, actual = self._results[0], path.setting.output.read(number * self.size, self.size)
-            if path.conditions:
-                yield Goal([(f"block {number}", graph.renumbered(expected, number), actual)])
-            else:
-                yield Goal([(f"block {number}", expected, slices.as_first_block(actual, number))], number)
+class Span(NamedTuple):
+    role: str
+    pointer: Term
+    start: Affine
+    stop: Affine
+    name: str
+    element: int = 0
+    """The bytes of each word, if it holds words. With -1 nothing is said of what it holds."""
 
 
-def _cell(block: Callable[[int], Term], size: int, offset: int) -> Term:
-    first, skipped = divmod(offset, size)
-    blocks = map(block, range(first, (offset + 3) // size + 1))
-    return terms.extract(terms.concat(blocks), 8 * skipped, 32)
+class Driver(NamedTuple):
+    """Which text shows how far a loop has taken a chain."""
+
+    chain: Chain
+    pointer: Term
+    is_written: bool
 
 
-class StepCalls(BlockCalls):
-    """Enc or Dec of a stream cipher, or Update of a hash or a MAC, on whole steps and with none begun."""
+class Record:
+    def __init__(self) -> None:
+        self.reads: dict[object, Span] = {}
+        self.writes: dict[object, Span] = {}
+        self.drivers: list[Driver] = []
+        self.numbers: list[Affine] = []
+        """The unknowns that were planted in memory, and are no secret."""
+        self.counter: Term | None = None
+        """A whole counter, of which a kernel steps only the lowest word."""
 
-    def _prepare(self) -> None:
-        self._states: list[Variables] = [self.ekey.state]
-        entries, self._waiting = self.variant.entries, list[list[Term]]([[]])
-        """After each step, the bytes that wait in the buffer."""
-        self._fed = next((name for name in ("compress", "authenticate") if name in entries), "")
-        is_hash = self.signature.family == "hash"
-        last = ending(self.signature, self.variant, self._program.padding) if is_hash else entries.get("tag")
-        self._holds_back = bool(last and last.holds_back)
-        self._counter = graph.variable((STATE, "counter"), _COUNTER_BITS)
-        if slot := self.ekey.slots.get(".counter"):
-            self.ekey.put(slot, self.ekey.stored(slot, self._counter))
 
-    def _step(self) -> None:
-        number = len(self._results)
-        given = result = self.block(number)
-        if self.signature.family == "stream":
-            entry, bits = self.variant.entries["keystream"], self.signature.counter_bits
-            counters = [terms.add(terms.resize(self._counter, bits), const(number, bits))] if bits else []
-            result = terms.xor(given, packed(self._runner.call(entry.function, counters), entry.output_order))
-            if "feedback" in self.variant.entries:
-                self._call("feedback", result if self._row.decrypts else given)
-        self._waiting.append(self._feed(given if self._row.decrypts else result) if self._fed else [])
-        self._results.append(result)
-        self._states.append(dict(self._runner.state))
+class Call:
+    def __init__(
+        self, subject: Subject, path: Path, arguments: Mapping[str, Term], planted: Path | None = None
+    ) -> None:
+        """With `planted`, what it reads first is put there too, as unknowns, and its needs are assumed."""
+        self.subject, self.path, self.arguments, self._planted = subject, path, dict(arguments), planted
+        self.arguments |= dict(zip([ANSWER], path.cpu.memory.statics.values(), strict=False))
+        self.record = Record()
 
-    def _feed(self, text: Term) -> list[Term]:
-        waiting, size = (
-            [*self._waiting[-1], *terms.split(text, 8)],
-            self.variant.entries[self._fed].input_bytes,
-        )
-        while len(waiting) >= size + self._holds_back:
-            self._call(self._fed, terms.concat(waiting[:size]))
-            del waiting[:size]
-        return waiting
+    @property
+    def facts(self) -> Facts:
+        return self.path.facts
 
-    def refusal(self, count: int, path: Path[Buffers]) -> Term | None:
-        if self._row.result != "status" or terms.extract(path.cpu.general[AX], 0, 32).value != _REFUSED:
-            return None
-        if "message" not in self.signature.limits:
-            return const(1, 1)
-        if not self.signature.tag_bytes:
-            return terms.lt(self._counter, const(self.signature.most_blocks - count + 1, _COUNTER_BITS))
-        start, room = self.ekey.slots[".message"].offset, self.signature.most_bytes() - count * self.size
-        done = terms.resize(terms.concat(self.ekey.bytes[start : start + 8]), _COUNTER_BITS)
-        return terms.lt(done, const(max(0, room + 1), _COUNTER_BITS))
+    def with_arguments(self, **arguments: Term) -> Call:
+        other = copy.copy(self)
+        other.arguments = self.arguments | arguments
+        return other
 
-    def goals(self, count: int, path: Path[Buffers]) -> Iterator[Goal]:
-        while len(self._results) < count:
-            self._step()
-        ekey, output = path.setting
-        pairs = []
-        if self._row.result == "status":
-            pairs.append(("the status", const(0, 32), terms.extract(path.cpu.general[AX], 0, 32)))
-        if self._row.argument("output"):
-            size = self.size
-            pairs += [(f"step {n}", self._results[n], output.read(n * size, size)) for n in range(count)]
-        waiting = self._waiting[count]
-        for at, byte in enumerate(waiting, self.ekey.slots[".buffer"].offset if waiting else 0):
-            pairs.append((f"byte {at} of eKey (buffer)", byte, ekey.read(at, 1)))
-        changed = {f"state.{variable.name}": value for variable, value in self._states[count].items()}
-        for name, slot in self.ekey.slots.items():
-            if not slot.size or name in (".keystream", ".buffer"):
+    def checking(self) -> Call:
+        other = copy.copy(self)
+        other._planted = None
+        return other
+
+    def number(self, role: str) -> Affine:
+        return exact(self.facts, self.arguments[role])
+
+    def require(self, *conditions: Affine) -> None:
+        """That none is negative."""
+        for condition in conditions:
+            if self.facts.holds(condition):
                 continue
-            before = self.ekey.bytes[slot.offset : slot.offset + slot.size]
-            if name in _TALLIES:
-                elements = [terms.add(terms.concat(before), const(count * self.size, 8 * slot.size))]
-            elif name == (".fed" if self._fed == "authenticate" else ".filled"):
-                elements = [const(len(waiting), 32)]
-            elif name == ".counter":
-                elements = self.ekey.stored(slot, terms.add(self._counter, const(count, _COUNTER_BITS)))
-            else:
-                elements = self.ekey.stored(slot, changed[name]) if name in changed else before
-            size = slot.size // len(elements)
-            title = name.removeprefix("state").lstrip(".")
-            placed = zip(elements, range(slot.offset, slot.offset + slot.size, size), strict=True)
-            pairs += [(f"byte {at} of eKey ({title})", x, ekey.read(at, size)) for x, at in placed]
-        yield Goal(pairs)
+            if not self._planted:
+                raise Undecided("a call may not be one that its callee was proved for")
+            if not self.facts.allows(condition):
+                raise Impossible
+            self.path.cpu.memory.facts = self.facts.assuming(condition)
+
+    def require_equal(self, x: Affine, y: Affine | int) -> None:
+        self.require(x - y, -x + y)
+
+    def _number(self, name: str, width: int) -> Term:
+        self.record.numbers.append(made := symbol(name, mask(width)))
+        return term_of(made, width)
+
+    def _paths(self) -> list[Path]:
+        return [self.path, *filter(None, [self._planted])]
+
+    def _span(
+        self, role: str, offset: Affine, length: Affine, name: str, is_write: bool, element: int = 0
+    ) -> Span:
+        memory = self.path.cpu.memory
+        pointer, start = memory.located(self.arguments[role])
+        span = Span(role, pointer, start + offset, start + offset + length, name, element)
+        if not self._planted:
+            memory.check(memory.regions[pointer], span.start, span.stop, "writes" if is_write else "reads")
+        log = self.record.writes if is_write else self.record.reads
+        log[pointer, span.start, span.stop] = span
+        return span
+
+    def _region(self, span: Span) -> Region:
+        return self.path.cpu.memory.regions[span.pointer]
+
+    # Texts
+
+    def _text_span(self, role: str, length: Affine, back: Affine, is_write: bool) -> Span:
+        for path in self._paths() if self._planted else ():
+            region = path.cpu.memory.regions[path.cpu.memory.located(self.arguments[role])[0]]
+            if isinstance(region, Text):
+                region.reach_over(-back, length - back)
+        name = self.path.cpu.memory.regions[self.path.cpu.memory.located(self.arguments[role])[0]].name
+        return self._span(role, -back, length, name, is_write)
+
+    def text(self, role: str, length: Affine | int, back: Affine = ZERO) -> Array:
+        """It may start some way `back` from where the argument points."""
+        if self.facts.holds(-(ZERO + length)):
+            return zeros()
+        span = self._text_span(role, ZERO + length, back, False)
+        return self._region(span).array(span.start, span.stop).after(span.start)
+
+    def put_text(self, role: str, length: Affine | int, content: Array, back: Affine = ZERO) -> None:
+        if not self.facts.holds(-(ZERO + length)):
+            span = self._text_span(role, ZERO + length, back, True)
+            self._region(span).fill(span.start, span.stop, content.after(-span.start))
+
+    def public_text(self, role: str, size: int, is_big_endian: bool = False) -> Term:
+        """A number that lies in memory, and is no secret."""
+        span = self._text_span(role, ZERO + size, ZERO, False)
+        if self._planted:
+            word = self._number(role, 8 * size)
+            content = literal(terms.split(terms.swap_bytes(word) if is_big_endian else word, 8))
+            for path in self._paths():
+                path.cpu.memory.regions[span.pointer].layers = content
+        word = self._region(span).read_at(span.start, size)
+        return terms.swap_bytes(word) if is_big_endian else word
+
+    def expect_word(self, role: str, word: Term) -> None:
+        span = self._text_span(role, ZERO + word.width // 8, ZERO, False)
+        for path in self._paths() if self._planted else ():
+            path.cpu.memory.regions[span.pointer].write_at(span.start, word)
+        self.subject.judge.require(
+            self.path, [Pair(span.name, word, self._region(span).read_at(span.start, 4))]
+        )
+
+    def put_word(self, role: str, word: Term) -> None:
+        span = self._text_span(role, ZERO + word.width // 8, ZERO, True)
+        self._region(span).write_at(span.start, word)
+
+    # eKey
+
+    def _slot(self, name: str, is_write: bool, element: int = 0) -> Span:
+        slot, role = (
+            self.subject.slots[name],
+            KEYED if KEYED in self.arguments and self.subject.is_keyed(name) else STATE,
+        )
+        title = f"{name.removeprefix('state').lstrip('.')} in {self.subject.artifact.exports.state_name}"
+        return self._span(role, ZERO + slot.offset, ZERO + slot.size, title, is_write, element)
+
+    def _is_new(self, name: str) -> bool:
+        """Whether it is yet to be planted."""
+        slot = self.subject.slots[name]
+        seen = (*self.record.reads.values(), *self.record.writes.values())
+        pointer = self.arguments[KEYED if KEYED in self.arguments and self.subject.is_keyed(name) else STATE]
+        return bool(self._planted) and not any(
+            x.pointer is pointer and x.start == ZERO + slot.offset for x in seen
+        )
+
+    def _element(self, name: str) -> int:
+        slot = self.subject.slots[name]
+        return slot.size // max(1, element_count(slot.type))
+
+    def _places(self, name: str, span: Span) -> list[int]:
+        """Of its words, in the spec's order."""
+        slot = self.subject.slots[name]
+        moved = self.facts.pick(span.start) - slot.offset
+        return [offset + moved for offset in slot.offsets]
+
+    def _words(self, name: str, unknown: Callable[[], Sequence[Term]]) -> list[Term]:
+        """Each as wide as its place."""
+        if not (size := self._element(name)):
+            return []
+        is_new, span = self._is_new(name), self._slot(name, False)
+        places = self._places(name, span)
+        for path in self._paths() if is_new else ():
+            for at, word in zip(places, unknown(), strict=True):
+                path.cpu.memory.regions[span.pointer].write(at, terms.resize(word, 8 * size))
+        return [self._region(span).read(at, size) for at in places]
+
+    def put_words(self, name: str, words: Iterable[Term]) -> None:
+        if size := self._element(name):
+            span = self._slot(name, True, size)
+            for at, word in zip(self._places(name, span), words, strict=True):
+                self._region(span).write(at, terms.resize(word, 8 * size))
+
+    def word(self, name: str) -> Term:
+        """One of the compiler's own, which holds a number."""
+        width = self.subject.slots[name].type.bits  # type: ignore[union-attr]
+        (word,) = self._words(name, lambda: [self._number(name, width)])
+        self.require(-exact(self.facts, word) + mask(width))
+        return terms.resize(word, width)
+
+    def field(self, name: str) -> Affine:
+        return exact(self.facts, self.word(name))
+
+    def put_field(self, name: str, value: Affine | int) -> None:
+        self.put_words(name, [term_of(ZERO + value, self.subject.slots[name].type.bits)])  # type: ignore[union-attr]
+
+    def fixed(self, name: str, value: int) -> None:
+        if name in self.subject.slots:
+            self.require_equal(exact(self.facts, *self._words(name, lambda: [const(value, 32)])), value)
+
+    def state(self, variables: Iterable[t.Variable]) -> dict[t.Variable | str, Words]:
+        return {variable: self.variable(variable) for variable in variables}
+
+    def variable(self, variable: t.Variable, name: str = "") -> Words:
+        """`name` is that of a copy."""
+        subject, ones, is_overt = self.subject, self.subject.ones_of(variable), variable in self.subject.overt
+        name, is_copy = name or slot_name(variable), bool(name)
+
+        def unknown() -> list[Term]:
+            if variable in (subject.variant.key_bits_variable, subject.variant.iv_bits_variable):
+                return [self._number(name, 32)]
+            kind = OVERT if is_overt else STATE
+            return [terms.and_(graph.variable((kind, name, n), x.width), x) for n, x in enumerate(ones)]
+
+        stored = self._words(name, unknown)
+        words = tuple(terms.resize(word, x.width) for word, x in zip(stored, ones, strict=True))
+        for word, x in zip(stored, ones, strict=True):
+            if word.ones & ~x.ones and not subject.judge.are_equal(
+                self.path, [word], [terms.and_(word, terms.resize(x, word.width))]
+            ):
+                raise Undecided(f"`{variable.name}` may have bits that its callee takes to be clear")
+            if is_overt and word.level == SECRET:
+                raise Undecided(f"`{variable.name}` may hold a secret")
+        for derived in (each for each in subject.powers if each.source is variable and not is_copy):
+            expected = self._derived(derived.process, variable, words)
+            actual = self._words(derived.slot, lambda expected=expected: expected)  # type: ignore[misc]
+            subject.judge.require(
+                self.path, [Pair("a stored power", *pair) for pair in zip(expected, actual, strict=True)]
+            )
+        return words
+
+    def _derived(self, process: Process, variable: t.Variable, words: Words) -> list[Term]:
+        chain = next(
+            (
+                each
+                for each in self.path.chains
+                if each.process is process and self._starts(each.first, {variable: words})
+            ),
+            None,
+        )
+        if chain is None:
+            self.path.chains += (chain := Chain(process, Point(), {variable: words}),)
+        return [
+            byte for word in chain.state_at(Point(ZERO + 1))[process.name] for byte in terms.split(word, 8)
+        ]
+
+    def put_state(self, state: State, variables: Iterable[t.Variable | str]) -> None:
+        for variable in variables:
+            if isinstance(variable, t.Variable):
+                self.put_words(slot_name(variable), state[variable])
+                for derived in (each for each in self.subject.powers if each.source is variable):
+                    self.put_words(derived.slot, self._derived(derived.process, variable, state[variable]))
+
+    def refresh(self, powers: Powers) -> None:
+        words = self.variable(powers.source, slot_name(powers.source))
+        self.put_words(powers.slot, self._derived(powers.process, powers.source, words))
+
+    def buffer(self, name: str) -> Array:
+        is_new, span = self._is_new(name), self._slot(name, False)
+        content = Named(name)
+        for path in self._paths() if is_new else ():
+            path.cpu.memory.regions[span.pointer].fill(span.start, span.stop, content.after(-span.start))
+        return self._region(span).array(span.start, span.stop).after(span.start)
+
+    def put_buffer(self, name: str, content: Array, start: Affine, stop: Affine) -> None:
+        """Only the bytes between these places matter."""
+        span = self._slot(name, True)
+        whole = overlaid(self.facts, self._anything(), start, stop, content)
+        self._region(span).fill(span.start, span.stop, whole.after(-span.start))
+
+    def _anything(self) -> Array:
+        return ANYTHING if self.is_expected else Junk()
+
+    is_expected = False
+    """Whether what it writes is what the kernel is held to, and not what the kernel has."""
+
+    def spoil(self, *names: str) -> None:
+        """The function may leave anything there."""
+        for name in names:
+            if name in self.subject.slots:
+                span = self._slot(name, True, -1)
+                self._region(span).forget(self.facts.pick(span.start), self.facts.pick(span.stop))
+
+    def spoil_all(self) -> None:
+        """Also between the variables, and those of other variants."""
+        span = self._span(STATE, ZERO, ZERO + self.subject.layout.size, "eKey", True, -1)
+        self._region(span).forget(self.facts.pick(span.start), self.facts.pick(span.stop))
+
+    def require_apart(self) -> None:
+        """What it writes overlaps nothing else that it touches, but for input that is the output."""
+        spans, facts = [*self.record.reads.values(), *self.record.writes.values()], self.facts
+        for written in self.record.writes.values():
+            for other in (
+                each for each in spans if each.pointer is written.pointer and each.role != written.role
+            ):
+                if {other.role, written.role} == {"input", "output"}:
+                    starts = (
+                        self.path.cpu.memory.located(self.arguments[x.role])[1] for x in (other, written)
+                    )
+                    if facts.are_equal(*starts):
+                        continue
+                if facts.allows(other.stop - written.start - 1, written.stop - other.start - 1):
+                    raise Violation(f"it may hand over {other.name} and {written.name} so that they overlap")
+
+    # The spec's steps
+
+    def _starts(self, known: State, given: State) -> bool:
+        pairs = [pair for name in given for pair in zip(known[name], given[name], strict=True)]
+        return self.subject.judge.are_equal(self.path, [a for a, _ in pairs], [b for _, b in pairs])
+
+    def advance(
+        self,
+        process: Process,
+        state: State,
+        steps: Affine | int = 1,
+        text: Callable[[Array], Array] | None = None,
+        first_move: int = 0,
+        last_move: int = 0,
+        fed: Affine | None = None,
+    ) -> tuple[State, Array]:
+        """Gives the state at that move after so many steps, and the output from the present step on.
+
+        `text` is made from that output. `fed` bytes of it are read, if not those of the steps.
+        Where it goes on with a chain that the path has, it takes that one's variables.
+        """
+        path, steps = self.path, ZERO + steps
+        length = steps * process.text_bytes if fed is None else fed
+        for chain in (each for each in path.chains if each.process is process):
+            for point in dict.fromkeys([path.cursor(chain).point, chain.origin]):
+                if point.move == first_move and self._starts(chain.state_at(point), state):
+                    output = chain.after(point.step * process.output_bytes)
+                    known = chain.text and chain.text.after(point.step * process.text_bytes)
+                    if (
+                        not text
+                        or not known
+                        or self.subject.judge.are_same(path, known, text(output), length)
+                    ):
+                        return self._moved(chain, Point(point.step + steps, last_move)), output
+        chain = Chain(process, Point(ZERO, first_move), state)
+        chain.text, path.chains = text and text(chain), (*path.chains, chain)
+        return self._moved(chain, Point(steps, last_move)), chain
+
+    def _moved(self, chain: Chain, point: Point) -> State:
+        self.path.cursors[chain], self.latest = Cursor(point), chain
+        return chain.state_at(point)
+
+    def driven_by(self, role: str, is_written: bool) -> None:
+        """A loop takes the latest chain as far as it gets in this text."""
+        pointer = self.path.cpu.memory.located(self.arguments[role])[0]
+        self.record.drivers.append(Driver(self.latest, pointer, is_written))
+
+    def blockwise(
+        self,
+        name: str,
+        state: State,
+        compute: Compute,
+        count: Affine,
+        *texts: tuple[Array, int],
+        counter_bits: int = 0,
+    ) -> Array:
+        """Its output from the first of these blocks on; with no texts, from the counter 0 on."""
+        path, size = self.path, self.subject.size
+        first = texts[0][0].byte(self.facts, ZERO) if texts else None
+        anchor = first.attr[2] if first and first.op == "variable" and first.attr[0] == BYTE else ZERO
+        array = Blockwise(size, compute, texts, counter_bits)
+
+        def is_same(made: Made, skipped: Affine, blocks: Affine) -> bool:
+            pairs, are_same = zip(made.array.texts, texts, strict=True), self.subject.judge.are_same
+            return all(
+                are_same(path, old.after(skipped * n), new, blocks * n) for (old, n), (new, _) in pairs
+            )
+
+        for made in (each for each in path.outputs if each.name == name and self._starts(each.state, state)):
+            skipped, rest = self.facts.divided(anchor - made.anchor, size)
+            if not self.facts.are_equal(rest, ZERO):
+                continue
+            if is_same(made, skipped, count):
+                return made.array.after(skipped * size)
+            if not count.parts and count.constant > 1:
+                # One group in a buffer may start with the tail of the caller's text.
+                tail = self.facts.divided(symbol("blocks", mask(32)), count.constant)[1]
+                if is_same(made, skipped, tail):
+                    return joined(
+                        self.facts, made.array.after(skipped * size), tail * size, array.after(tail * size)
+                    )
+        path.outputs += (Made(array, name, state, anchor),)
+        return array

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from iced_x86 import EncodingKind, Instruction, MemorySizeExt, Mnemonic, OpKind, Register, RegisterExt
 
 from roundsmith.prove import graph, terms
 from roundsmith.prove.errors import Undecided, Violation
-from roundsmith.prove.graph import Term, const
-from roundsmith.prove.memory import Memory, Place, Region
+from roundsmith.prove.graph import OVERT, Term, const
+from roundsmith.prove.memory import Memory, Place
+from roundsmith.prove.regions import CELL, Region
 
 Lanes = tuple[Term, ...]
 """A vector in pieces of 32 bits, or a mask in single bits, lowest first."""
@@ -38,12 +40,16 @@ class Operand:
     index: Operand | None = None
     scale: int = 1
 
+    @property
+    def register(self) -> tuple[str, int]:
+        return self.kind, self.number
+
 
 def general(number: int, width: int) -> Operand:
     return Operand("general", width, number)
 
 
-def _register(register: Any) -> Operand:
+def register_of(register: Any) -> Operand:
     width = 8 * RegisterExt.size(register)
     if register in _HIGH_BYTES:
         return Operand("general", 8, _HIGH_BYTES[register], 8)
@@ -59,7 +65,7 @@ def _register(register: Any) -> Operand:
 def _operand(instruction: Instruction, position: int, bits: int) -> Operand:
     kind = instruction.op_kind(position)
     if kind == OpKind.REGISTER:
-        return _register(instruction.op_register(position))
+        return register_of(instruction.op_register(position))
     if kind in _IMMEDIATES:
         return Operand("immediate", 64, instruction.immediate(position) & graph.mask(64))
     if kind in (OpKind.NEAR_BRANCH32, OpKind.NEAR_BRANCH64):
@@ -70,7 +76,7 @@ def _operand(instruction: Instruction, position: int, bits: int) -> Operand:
     if instruction.memory_base == Register.RIP:
         return Operand("memory", width, displacement)
     registers = instruction.memory_base, instruction.memory_index
-    base, index = (None if register == Register.NONE else _register(register) for register in registers)
+    base, index = (None if register == Register.NONE else register_of(register) for register in registers)
     if any(part and part.kind == "general" and part.width != bits for part in (base, index)):
         raise Undecided("the prover knows no addresses of this size")
     return Operand("memory", width, displacement, 0, base, index, instruction.memory_index_scale)
@@ -83,7 +89,7 @@ class Decoded:
         self.operands = [_operand(instruction, position, bits) for position in range(instruction.op_count)]
         self.is_legacy: bool = instruction.encoding == EncodingKind.LEGACY
         self.is_broadcast: bool = instruction.is_broadcast
-        self.mask = None if instruction.op_mask == Register.NONE else _register(instruction.op_mask)
+        self.mask = None if instruction.op_mask == Register.NONE else register_of(instruction.op_mask)
         self.zeroes: bool = instruction.zeroing_masking
         self.size: int = instruction.len
         self.stack_change: int = instruction.stack_pointer_increment
@@ -91,21 +97,35 @@ class Decoded:
             raise Undecided("the prover knows no `lock`")
 
 
+class Frame(NamedTuple):
+    """The stack, or a part of it that was realigned from `offset` in the one before, and ends at `height`."""
+
+    pointer: Term
+    offset: int = 0
+    height: int = 0
+
+
 class Cpu:
     """Each register starts as a variable. A flag is computed when it is read; an absent one is unknown."""
 
     def __init__(self, bits: int, memory: Memory) -> None:
         self.bits, self.memory = bits, memory
-        self.general = [graph.variable(("general", n), bits) for n in range(16)]
+        self.general = [graph.variable((OVERT, "general", n), bits) for n in range(16)]
         self.lanes: dict[tuple[str, int], Lanes] = {}
         self.flags: dict[str, Flag] = {}
-        self.written: Term | None = None
-        """The last value written to a general register or to memory, or to MMX as its low half."""
-        self.divisors: list[Term] = []
+        self.divisors: tuple[Term, ...] = ()
         """What it has divided by, and must not be 0."""
-        self._realignments = 0
-        self._frames: list[tuple[Term, Region, int]] = []
-        """The stack, then each realigned part of it with the height at which that part ends."""
+        self.asked: tuple[tuple[str, int], ...] = ()
+        """Each CPUID and XGETBV, with its leaf."""
+        self.counts_leak = False
+        """Whether the count of a shift shows in its time."""
+        self.frames: list[Frame] = []
+
+    def clone(self) -> Cpu:
+        twin = copy.copy(self)
+        twin.memory, twin.general, twin.lanes = self.memory.clone(), list(self.general), dict(self.lanes)
+        twin.flags, twin.frames = dict(self.flags), list(self.frames)
+        return twin
 
     def flag(self, name: str) -> Term:
         return self.flags[name]() if name in self.flags else graph.unknown(1)
@@ -130,7 +150,6 @@ class Cpu:
 
     def write(self, operand: Operand, value: Term) -> None:
         assert value.width == operand.width
-        self.written = value
         if operand.kind == "memory":
             place = self.place(operand)
             place.check(operand.width // 8, "writes")
@@ -145,20 +164,20 @@ class Cpu:
         else:
             self.general[operand.number] = terms.resize(value, self.bits)
 
-    def _whole(self, operand: Operand) -> Lanes:
+    def whole(self, operand: Operand) -> Lanes:
         key = operand.kind, operand.number
         if key not in self.lanes:
             shapes = {"mmx": (2, 32), "vector": (VECTOR_LANES, 32), "mask": (MASK_BITS, 1)}
             count, width = shapes[operand.kind]
-            self.lanes[key] = tuple(graph.variable((*key, lane), width) for lane in range(count))
+            self.lanes[key] = tuple(graph.variable((OVERT, *key, lane), width) for lane in range(count))
         return self.lanes[key]
 
     def read_lanes(self, operand: Operand, alignment: int = 1) -> Lanes:
         if operand.kind != "memory":
-            return self._whole(operand)[: operand.width // (1 if operand.kind == "mask" else 32)]
+            return self.whole(operand)[: operand.width // (1 if operand.kind == "mask" else 32)]
         place = self.place(operand)
         place.check(operand.width // 8, "reads", alignment)
-        if place.choice is None:
+        if place.choice is None and place.moving is None:
             offsets = range(place.offset, place.offset + operand.width // 8, 4)
             return tuple([place.region.read(offset, 4) for offset in offsets])
         return tuple(place.moved(offset).read(4) for offset in range(0, operand.width // 8, 4))
@@ -166,14 +185,13 @@ class Cpu:
     def write_lanes(
         self, operand: Operand, lanes: Sequence[Term], keeps_rest: bool, alignment: int = 1
     ) -> None:
-        self.written = lanes[0]
         if operand.kind == "memory":
             place = self.place(operand)
             place.check(4 * len(lanes), "writes", alignment)
             for position, lane in enumerate(lanes):
                 place.moved(4 * position).write(lane)
             return
-        old = self._whole(operand)
+        old = self.whole(operand)
         rest = old[len(lanes) :] if keeps_rest else (const(0, old[0].width),) * (len(old) - len(lanes))
         self.lanes[operand.kind, operand.number] = (*lanes, *rest)
 
@@ -181,19 +199,24 @@ class Cpu:
         """The caller has put `size` bytes on it, the return address among them."""
         stack = Region("the stack", -_RED_ZONE[self.bits], size, alignment=self.bits // 8)
         self.general[SP] = self.memory.add(stack)
-        self._frames = [(self.general[SP], stack, 0)]
+        self.frames = [Frame(self.general[SP])]
         return stack
 
     def move_stack(self, pointer: Term) -> None:
-        base, offset = terms.offset_of(pointer)
-        while self._frames and self._frames[-1][0] is not base:
-            left, _, height = self._frames.pop()
-            del self.memory.regions[left]
-            if self._frames:
-                self._frames[-1][1].lose_below(height)
-        if not self._frames:
+        (base, offset), regions = terms.offset_of(pointer), self.memory.regions
+        if all(frame.pointer is not base for frame in self.frames):
             raise Violation("the stack pointer leaves the stack")
-        region, start = self._frames[-1][1], offset - _RED_ZONE[self.bits]
+        while self.frames[-1].pointer is not base:
+            frame = self.frames.pop()
+            inner, outer = regions.pop(frame.pointer), regions[self.frames[-1].pointer]
+            inner.lose_below(inner.end)
+            outer.lose_below(frame.height)
+            for at, level in inner.residue.items():
+                # It lay lower by some part of its alignment.
+                highest, slack = frame.offset + at, max(0, inner.alignment - self.bits // 8)
+                for cell in range(highest - slack, highest + CELL, CELL) if level else ():
+                    outer.residue[cell] = max(level, outer.residue.get(cell, 0))
+        region, start = regions[base], offset - _RED_ZONE[self.bits]
         if start > region.start:
             region.lose_below(start)
         region.start, self.general[SP] = start, pointer
@@ -204,16 +227,15 @@ class Cpu:
         That region may reach up to what the stack holds already, and the stack no lower than that.
         """
         base, offset = terms.offset_of(pointer)
-        if pointer is not self.general[SP] or not self._frames:
+        if pointer is not self.general[SP] or not self.frames:
             return None
         outer = self.memory.regions[base]
-        height = min((cell for cell in outer.cells if cell >= offset), default=offset)
-        self._realignments += 1
-        name = f"aligned frame {self._realignments}"
+        height = min((cell for cell in (*outer.cells, *outer.loose) if cell >= offset), default=offset)
+        name = f"aligned frame {graph.unknown(1).number}"
         inner = Region(name, -_RED_ZONE[self.bits], height - offset, alignment=alignment)
         outer.start = height
-        self._frames.append((self.memory.add(inner), inner, height))
-        return self._frames[-1][0]
+        self.frames.append(Frame(self.memory.add(inner), offset, height))
+        return self.frames[-1].pointer
 
     def push(self, value: Term) -> None:
         self.move_stack(terms.add(self.general[SP], const(-value.width // 8, self.bits)))
@@ -227,5 +249,9 @@ class Cpu:
     def leave_function(self) -> Term:
         """Pops the return address. What lies below it is dead, and in the way of no later frame."""
         address = self.pop(self.bits)
-        self._frames[-1][1].lose_below(terms.offset_of(self.general[SP])[1])
+        self.lose_below_the_stack()
         return address
+
+    def lose_below_the_stack(self) -> None:
+        base, offset = terms.offset_of(self.general[SP])
+        self.memory.regions[base].lose_below(offset)

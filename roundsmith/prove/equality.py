@@ -9,7 +9,7 @@ from roundsmith.prove.graph import Term, const, in_order
 from roundsmith.prove.matching import Matcher
 from roundsmith.prove.normal import CuttingNormaliser, Normaliser, has_wide_gates
 from roundsmith.prove.sampling import Samples, edge_values, random_values
-from roundsmith.prove.solver import NO_SOLVER, Model, has_solver, satisfy
+from roundsmith.prove.solver import Model, satisfy
 
 Assignment = Callable[[Term], int]
 """A value for each variable."""
@@ -30,7 +30,7 @@ def under(assignment: Assignment) -> Samples:
 
 class Comparer:
     def __init__(self) -> None:
-        self._random = Samples()
+        self._random, self._edges = Samples(), Samples(edge_values)
         self._normaliser = Normaliser()
         self._matcher = Matcher(self._random)
         self._needs_matching, self._may_cut = False, True
@@ -48,7 +48,7 @@ class Comparer:
             return None
         spec, kernel = zip(*pairs, strict=True)
         differs = all_of([terms.invert(all_of([terms.eq(*pair) for pair in pairs])), *conditions])
-        if found := _sampled(differs, self._random):
+        if found := _sampled(differs, self._random) or _sampled(differs, self._edges):
             return found
         self._may_cut = self._may_cut and has_wide_gates(spec) and _have_one_form(CuttingNormaliser(), pairs)
         if not self._may_cut and not self._needs_matching:
@@ -63,8 +63,13 @@ class Comparer:
         if not self._needs_matching or self._matcher.are_equal(spec, kernel, is_real):
             self._equal.update(pairs)
             return None
-        if found := next(filter(None, searches), None) or _sampled(differs, Samples(edge_values)):
+        if found := next(filter(None, searches), None):
             return found
+        for rare in self._rare_flags(kernel)[:_MOST_SUSPECTS]:
+            flag = all_of([rare, *conditions])
+            model = satisfy(flag) if len(in_order([flag])) <= _MOST_TERMS_AT_ONCE else None
+            if isinstance(model, dict) and under(found := _completed(model)).of(differs)[0]:
+                return found
         if conditions:
             example = self.example(conditions)
             if example is None or under(example).of(differs)[0]:
@@ -72,8 +77,14 @@ class Comparer:
         answer = satisfy(differs) if len(in_order([differs])) <= _MOST_TERMS_AT_ONCE else None
         if answer is not None:
             return _completed(answer) if isinstance(answer, dict) else None
-        cause = "samples show no difference from the spec, but no proof was found"
-        raise Undecided(cause if has_solver() else f"{cause}; {NO_SOLVER}")
+        raise Undecided("samples show no difference from the spec, but no proof was found")
+
+    def _rare_flags(self, roots: Sequence[Term]) -> list[Term]:
+        """Tests for equality that no sample passes."""
+        return [x for x in in_order(roots) if x.op == "eq" and not any(self._random.of(x))]
+
+    def is_plainly_different(self, pairs: Sequence[tuple[Term, Term]]) -> bool:
+        return any(self._random.of(a) != self._random.of(b) for a, b in pairs)
 
     def example(self, conditions: Sequence[Term]) -> Assignment | None:
         """An input on which all the conditions hold; None if there is none."""
@@ -82,12 +93,12 @@ class Comparer:
             return found
         answer = satisfy(flag)
         if answer is None:
-            raise Undecided("it is not known whether data can take this path" if has_solver() else NO_SOLVER)
+            raise Undecided("it is not known whether data can take this path")
         return _completed(answer) if isinstance(answer, dict) else None
 
     def _searched(self, goal: Term, hint: Term) -> Assignment | None:
         reaching = (assignment for assignment in self._setting(hint) if under(assignment).of(goal)[0])
-        return _sampled(goal, Samples(edge_values)) or next(reaching, None)
+        return _sampled(goal, self._edges) or next(reaching, None)
 
     def _setting(self, flag: Term) -> Iterator[Assignment]:
         """Frees one variable at a time, the last to enter first: a round key can give a word any value."""

@@ -17,3 +17,7 @@ class MayStray(Undecided):
     def __init__(self, cause: str, flag: Term) -> None:
         super().__init__(cause)
         self.flag = flag
+
+
+class Impossible(Exception):
+    """No call that a claim is about takes this path."""

@@ -41,8 +41,7 @@ def sha256_second_half(sums: Elements, earlier: Elements) -> Elements:
 
 
 def carryless_product(a: Term, b: Term, halves: int) -> Term:
-    x, y = resize(extract(a, 64 * (halves & 1), 64), 128), extract(b, 64 * (halves >> 4 & 1), 64)
-    return reduce(xor, (and_(terms.shl(x, n), terms.spread(extract(y, n, 1), 128)) for n in range(64)))
+    return terms.carryless(extract(a, 64 * (halves & 1), 64), extract(b, 64 * (halves >> 4 & 1), 64))
 
 
 def with_product(half: int, total: Term, a: Term, b: Term) -> Term:

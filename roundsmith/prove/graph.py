@@ -8,24 +8,45 @@ from typing import Any
 
 BLOCK = "block"
 """The variable `(BLOCK, n)` is block `n` of the input."""
-UNINITIALISED, MIXED = "uninitialised", "mixed"
+UNINITIALISED, MIXED, HOLE = "uninitialised", "mixed", "hole"
+POINTER, LENGTH, FLAG = "pointer", "length", "flag"
+"""Variables that only lengths and addresses decide. `lengths.py` knows their values."""
+BYTE, RESULT = "byte", "result"
+"""A byte of an array, and part of a state that steps of the spec lead to. Either may yet be worked out."""
+OVERT, GUESS = "overt", "guess"
+"""Unknown but no secret; and whatever a loop leaves in a place for which no invariant was found."""
+CARRIED = "carried"
+"""The spec's state at the top of a trip, or a limb of it."""
+PUBLIC, KNOWN, SECRET = range(3)
+"""What a term can depend on: lengths and addresses; also other things that are no secret; or anything."""
+
+_LEVELS: dict[Hashable, int]
+_LEVELS = dict.fromkeys((POINTER, LENGTH, FLAG), PUBLIC) | dict.fromkeys((OVERT, UNINITIALISED), KNOWN)
 
 
 class Term:
     """`ones` has the only bits that can be set. `varies` says that it depends on a block of the input.
 
     `owner` is that block's number, UNINITIALISED for memory that nothing has set, or MIXED for several such.
+    `is_open` says that it has a variable about which a path may know more.
     """
 
-    __slots__ = ("args", "attr", "number", "ones", "op", "owner", "value", "varies", "width")
+    __slots__ = (
+        "args", "attr", "is_open", "level", "number", "ones", "op", "owner", "value", "varies", "width",
+    )  # fmt: skip
 
     def __init__(self, op: str, width: int, args: tuple[Term, ...], attr: Any, ones: int) -> None:
         self.op, self.width, self.args, self.attr, self.ones = op, width, args, attr, ones
         self.value: int | None = attr if op == "const" else None
         self.number = next(_numbers)
-        self.varies = False
+        self.varies = self.is_open = False
         self.owner: Hashable = None
+        self.level = PUBLIC
         for arg in args:
+            if arg.level > self.level:
+                self.level = arg.level
+            if arg.is_open:
+                self.is_open = True
             if arg.owner is not None:
                 self.varies |= arg.varies
                 self.owner = arg.owner if self.owner in (None, arg.owner) else MIXED
@@ -36,8 +57,10 @@ made: dict[Hashable, Term] = {}
 
 
 def forget() -> None:
-    """Frees the graph. Terms from before stay valid, but are no longer shared with new ones."""
+    """Frees the graph. Terms from before stay valid, but only constants are shared with new ones."""
+    constants = {key: term for key, term in made.items() if term.op == "const"}
     made.clear()
+    made.update(constants)
 
 
 def mask(width: int) -> int:
@@ -62,18 +85,39 @@ def const(value: int, width: int) -> Term:
 
 
 def variable(name: tuple[Hashable, ...], width: int) -> Term:
-    term = make("variable", width, (), name, mask(width))
-    term.varies = name[0] == BLOCK
-    term.owner = name[1] if term.varies else UNINITIALISED if name[0] == UNINITIALISED else None
+    if term := made.get(("variable", width, (), name)):
+        return term
+    term, kind = make("variable", width, (), name, mask(width)), name[0]
+    term.varies, term.is_open = kind in (BLOCK, BYTE), kind in (LENGTH, FLAG, BYTE, RESULT)
+    term.owner = name[1] if kind == BLOCK else kind if kind == UNINITIALISED else None
+    term.level = _LEVELS.get(kind, SECRET)
     return term
 
 
-def unknown(width: int) -> Term:
+def unknown(width: int, kind: str = "unknown") -> Term:
     """A value about which nothing is known, and which equals no other."""
-    return variable(("unknown", next(_numbers)), width)
+    return variable((kind, next(_numbers)), width)
 
 
-def operation(op: str, width: int) -> Callable[[int, int], int]:
+def variables_in(roots: Iterable[Term]) -> list[Term]:
+    return [term for term in in_order(roots) if term.op == "variable"]
+
+
+def carryless_product(a: int, b: int) -> int:
+    product = 0
+    while b:
+        product, b = product ^ a * (b & -b), b & b - 1
+    return product
+
+
+def field_product(a: int, b: int, modulus: int) -> int:
+    product, degree = carryless_product(a, b), modulus.bit_length() - 1
+    while high := product >> degree:
+        product ^= carryless_product(high, modulus)
+    return product
+
+
+def operation(op: str, width: int, attr: Any = None) -> Callable[[int, int], int]:
     """What an operation of two operands computes. `width` is that of the first."""
     full = mask(width)
     match op:
@@ -105,6 +149,12 @@ def operation(op: str, width: int) -> Callable[[int, int], int]:
             return lambda a, b: int(a == b)
         case "lt":
             return lambda a, b: int(a < b)
+        case "carryless":
+            return carryless_product
+        case "field":
+            return lambda a, b: field_product(a, b, attr)
+        case "congruent":
+            return lambda a, _: a
     raise AssertionError(op)
 
 

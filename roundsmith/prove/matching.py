@@ -9,14 +9,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-import numpy
-
 from roundsmith.prove import graph, terms
 from roundsmith.prove.bits import Word
 from roundsmith.prove.graph import Term, const, mask
 from roundsmith.prove.normal import Normaliser
 from roundsmith.prove.sampling import SAMPLES, Samples, edge_values
-from roundsmith.prove.solver import has_solver, satisfy
+from roundsmith.prove.solver import satisfy
 from roundsmith.prove.sums import LIMB
 
 _MOST_ENUMERATED_BITS = 12
@@ -70,14 +68,6 @@ class Matcher:
         rest = [pair for pair in pairs if pair[0] != pair[1]]
         return not rest or (self._failures < _MOST_FAILURES_IN_A_ROW and self._proves(rest))
 
-    def _signatures(self, term: Term) -> list[int]:
-        """For each bit, its values in all samples."""
-        size = (term.width + 7) // 8
-        packed = b"".join(value.to_bytes(size, "little") for value in self._samples.of(term))
-        rows = numpy.unpackbits(numpy.frombuffer(packed, numpy.uint8), bitorder="little").reshape(SAMPLES, -1)
-        columns = numpy.ascontiguousarray(numpy.packbits(rows, axis=0, bitorder="little").T)
-        return [int(signature) for signature in columns.view("<u8")[: term.width, 0]]
-
     def _note_sources(self, term: Term, word: Word, is_spec: bool) -> None:
         for position, bit in enumerate(word):
             if bit > 1 and bit >> 1 not in self.sources:
@@ -95,7 +85,7 @@ class Matcher:
         if any(bit > 1 and bit >> 1 not in self._spec_bits for bit in word):
             for values, limb in self._limbs(term, word):
                 self._by_values[values].append(limb)
-            for bit, signature in zip(word, self._signatures(term), strict=True):
+            for bit, signature in zip(word, self._samples.signatures(term), strict=True):
                 if bit > 1 and bit >> 1 not in self._spec_bits:
                     self._spec_bits.add(bit >> 1)
                     first = signature & 1
@@ -116,7 +106,7 @@ class Matcher:
                     self._try([list(zip(limb, partner, strict=True)) for partner in partners])
                     is_matched = True
             if not is_matched and not self._is_narrow_result(term, word):
-                self._by_bits(new, self._signatures(term))
+                self._by_bits(new, self._samples.signatures(term))
         return tuple(self._same.get(bit, bit) for bit in word)
 
     def _is_narrow_result(self, term: Term, word: Word) -> bool:
@@ -192,7 +182,7 @@ class Matcher:
                     if _never_set(differs, sorted(free, key=lambda bit: (bit[0].number, bit[1]))):
                         self.by_enumeration += 1
                         return True
-                elif has_solver():
+                else:
                     answer, questions = satisfy(differs), questions + 1
                     self.by_solver += answer == "never"
                     if not isinstance(answer, dict) or questions == _MOST_QUESTIONS:

@@ -1,85 +1,21 @@
-"""Memory as separate regions, each at an unknown address. An access outside its region is a violation."""
+"""Finds the region that an address lies in. An access outside its region is a violation."""
 
 from __future__ import annotations
 
 import bisect
-from collections.abc import Callable, Hashable, Sequence
+import copy
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from roundsmith.prove import graph, terms
+from roundsmith.prove.affine import ZERO, Affine
 from roundsmith.prove.errors import MayStray, Undecided, Violation
-from roundsmith.prove.graph import Term, const
+from roundsmith.prove.facts import Facts
+from roundsmith.prove.graph import POINTER, PUBLIC, SECRET, Term, const
 from roundsmith.prove.indices import Choice, Scaled, choice_of, picks
+from roundsmith.prove.lengths import modular, pointer_in
+from roundsmith.prove.regions import CELL, Region, Text
 from roundsmith.run import Image
-
-POINTER = "pointer"
-_CELL = 4
-
-
-class Region:
-    """The bytes from `start` to `end` after `pointer`, which is a multiple of `alignment`."""
-
-    def __init__(
-        self,
-        name: str,
-        start: int,
-        end: int,
-        initial: Callable[[int], Term] | None = None,
-        alignment: int = 1,
-        is_writable: bool = True,
-    ) -> None:
-        self.name, self.start, self.end = name, start, end
-        self.alignment, self.is_writable = alignment, is_writable
-        self._initial = initial or self._uninitialised
-        self._losses = 0
-        self.cells: dict[int, Term] = {}
-        self._tables: dict[Hashable, Term] = {}
-
-    def _uninitialised(self, offset: int) -> Term:
-        return graph.variable((graph.UNINITIALISED, self.name, self._losses, offset), 8 * _CELL)
-
-    def _cell(self, offset: int) -> Term:
-        return self.cells.get(offset) or self._initial(offset)
-
-    def read(self, offset: int, size: int) -> Term:
-        skipped = offset % _CELL
-        if size == _CELL and not skipped:
-            return self._cell(offset)
-        cells = map(self._cell, range(offset - skipped, offset + size, _CELL))
-        return terms.extract(terms.concat(cells), 8 * skipped, 8 * size)
-
-    def write(self, offset: int, value: Term) -> None:
-        self._tables.clear()
-        size = value.width // 8
-        if size == _CELL and not offset % _CELL:
-            self.cells[offset] = value
-            return
-        for cell in range(offset - offset % _CELL, offset + size, _CELL):
-            low, high = max(offset, cell), min(offset + size, cell + _CELL)
-            pieces = terms.split(self._cell(cell), 8)
-            pieces[low - cell : high - cell] = [terms.extract(value, 8 * (low - offset), 8 * (high - low))]
-            self.cells[cell] = terms.concat(pieces)
-
-    def lose_below(self, end: int) -> None:
-        """Something else may have written there."""
-        self._tables.clear()
-        self._losses += 1
-        self.cells = {offset: cell for offset, cell in self.cells.items() if offset >= end}
-
-    def table(self, offset: int, choice: Choice, size: int) -> Term:
-        key = offset, choice.weights, choice.limit, size
-        if key not in self._tables:
-            zero = const(0, 8 * size)
-            entries = [zero if more is None else self.read(offset + more, size) for more in choice.offsets]
-            self._tables[key] = terms.table(entries)
-        return self._tables[key]
-
-
-def holding(content: Sequence[Term]) -> Callable[[int], Term]:
-    """The initial cells of a region that starts with these bytes."""
-    padded = [*content, *[const(0, 8)] * _CELL]
-    cells = {at: terms.concat(padded[at : at + _CELL]) for at in range(0, len(content), _CELL)}
-    return cells.__getitem__
 
 
 class Tables:
@@ -106,91 +42,184 @@ class Tables:
         return self._regions[start]
 
     def _cell(self, address: int) -> Term:
-        return const(int.from_bytes(self._image.read(address, _CELL), "little"), 8 * _CELL)
+        return const(int.from_bytes(self._image.read(address, CELL), "little"), 8 * CELL)
 
 
 class Place(NamedTuple):
+    memory: Memory
     region: Region
     offset: int
     choice: Choice | None = None
+    moving: Affine | None = None
+    """What lengths add to `offset`. In a text it is never None."""
 
     def moved(self, distance: int) -> Place:
-        return Place(self.region, self.offset + distance, self.choice)
+        return self._replace(offset=self.offset + distance)
 
     def check(self, size: int, verb: str, alignment: int = 1) -> None:
-        region, offset, choice = self
+        _, region, offset, choice, moving = self
+        if moving is not None:
+            return self.memory.check(region, moving + offset, moving + (offset + size), verb, alignment)
         end = offset + size + (choice.limit if choice else 0)
         if offset < region.start or end > region.end:
-            span = f"bytes {offset - region.start} to {end - 1 - region.start} of {region.name}"
-            if choice:
-                inside = range(region.start - offset, region.end - offset - size + 1)
-                outside = terms.table([const(n is not None and n not in inside, 1) for n in choice.offsets])
-                cause = f"an index may reach {span}, which has {region.end - region.start}"
-                raise MayStray(cause, terms.lookup(outside, choice.selector))
-            if region.start < 0:
-                raise Violation(f"it {verb} outside its frame, {offset - region.start} bytes from its bottom")
-            raise Violation(f"it {verb} {span}, which has {region.end - region.start}")
+            if not choice:
+                raise _outside(region, offset, end, region.end, verb)
+            inside = range(region.start - offset, region.end - offset - size + 1)
+            outside = terms.table([const(n is not None and n not in inside, 1) for n in choice.offsets])
+            cause = f"an index may reach {_bytes_of(region, offset, end, region.end)}"
+            raise MayStray(cause, terms.lookup(outside, choice.selector))
         if alignment > 1 and any(n % alignment for n in (region.alignment, offset, *(choice or ((), ()))[1])):
-            raise Violation(f"it needs an address in {region.name} to be a multiple of {alignment}")
+            raise _misaligned(region, alignment)
+        if verb == "writes" and region.writable is not None:
+            self.memory.check(region, ZERO + offset, ZERO + end, verb)
+        return None
 
     def read(self, size: int) -> Term:
-        region, offset, choice = self
-        if choice is None:
-            return region.read(offset, size)
-        return terms.lookup(region.table(offset, choice, size), choice.selector)
+        _, region, offset, choice, moving = self
+        if choice is not None:
+            return terms.lookup(region.table(offset, choice, size), choice.selector)
+        return region.read(offset, size) if moving is None else region.read_at(moving + offset, size)
 
     def write(self, value: Term) -> None:
-        region, offset, choice = self
-        if not region.is_writable:
-            raise Violation(f"it writes to {region.name}")
-        if choice is None:
+        _, region, offset, choice, moving = self
+        if moving is not None:
+            region.write_at(moving + offset, value)
+        elif choice is None:
             region.write(offset, value)
-            return
-        for row, more in enumerate(choice.offsets):
-            if more is not None:
+        for row, more in enumerate(choice.offsets if choice else ()):
+            if choice and more is not None:
                 old = region.read(offset + more, value.width // 8)
                 region.write(offset + more, terms.select(picks(choice, row), value, old))
 
 
+def _bytes_of(region: Region, start: int, stop: int, end: int) -> str:
+    first = region.start
+    return f"bytes {start - first} to {stop - 1 - first} of {region.name}, which has {end - first}"
+
+
+def _outside(region: Region, start: int, stop: int, end: int, verb: str) -> Violation:
+    if region.start < 0:
+        return Violation(f"it {verb} outside its frame, {start - region.start} bytes from its bottom")
+    return Violation(f"it {verb} {_bytes_of(region, start, stop, end)}")
+
+
+def _misaligned(region: Region, alignment: int) -> Violation:
+    return Violation(f"it needs an address in {region.name} to be a multiple of {alignment}")
+
+
+class NeedsOneBuffer(Exception):
+    """It reads input where it has written output, so a run with two buffers says nothing of one in place."""
+
+
 class Memory:
     def __init__(self, tables: Tables, bits: int) -> None:
-        self._tables, self._bits = tables, bits
+        self._tables, self._bits, self._facts = tables, bits, Facts()
         self.regions: dict[Term, Region] = {}
+        self.statics: dict[int, Term] = {}
+        """The pointer for each writable word of the kernel's own."""
+        self.twins: tuple[Term, Term] | None = None
+        """The input and the output, where one run is to show that they may also be one buffer."""
+        self.leak: Term | None = None
+        """A secret that has decided an address, or how long an instruction takes."""
+
+    def clone(self) -> Memory:
+        twin = copy.copy(self)
+        twin.regions = {pointer: region.clone() for pointer, region in self.regions.items()}
+        return twin
+
+    @property
+    def facts(self) -> Facts:
+        return self._facts
+
+    @facts.setter
+    def facts(self, facts: Facts) -> None:
+        self._facts = facts
+        for region in self.regions.values():
+            region.facts = facts
 
     def add(self, region: Region) -> Term:
         pointer = graph.variable((POINTER, region.name), self._bits)
-        self.regions[pointer] = region
+        self.regions[pointer], region.facts = region, self._facts
         return pointer
+
+    def must_be_public(self, x: Term) -> None:
+        if x.level == SECRET and self.leak is None:
+            self.leak = x
+
+    def located(self, address: Term) -> tuple[Term, Affine]:
+        """The pointer of its region, and how far after that it is."""
+        pointer, offset = pointer_in(modular(self._facts, address))
+        if pointer not in self.regions or pointer is None:
+            raise Undecided("a pointer is not known to lie in a buffer")
+        return pointer, offset
+
+    def check(self, region: Region, start: Affine, stop: Affine, verb: str, alignment: int = 1) -> None:
+        facts, (first, end) = self._facts, region.limits
+        if not (facts.decide(start - first) and facts.decide(end - stop)):
+            self.facts = facts = facts.pinned([end - first])
+            low, high, size = (facts.example(each - first) + region.start for each in (start, stop, end))
+            raise _outside(region, low, high, size, verb)
+        if alignment > 1 and (
+            region.alignment % alignment or not facts.is_zero(facts.divided(start, alignment)[1])
+        ):
+            raise _misaligned(region, alignment)
+        if verb == "writes" and region.writable is not None:
+            if not any(
+                facts.decide(start - r.start) and facts.decide(-stop + r.stop) for r in region.writable
+            ):
+                at = f"byte {facts.example(start) - region.start} of " * bool(region.writable)
+                raise Violation(f"it writes to {at}{region.name}")
+        elif verb != "writes" and self.twins and region is self.regions[self.twins[0]]:
+            output = self.regions[self.twins[1]]
+            if isinstance(output, Text) and output.may_have_written(start, stop):
+                raise NeedsOneBuffer
 
     def place(self, parts: Sequence[Scaled], displacement: int) -> Place:
         """The address is a sum of multiples of terms, which wraps around."""
-        region, pending = None, list(parts)
+        region, pending, moving = None, list(parts), ZERO
         indices: list[Scaled] = []
         while pending:
             scale, x = pending.pop()
             if x.value is not None:
                 displacement += scale * x.value
+            elif x in self.regions and scale == 1 and region is None:
+                region = self.regions[x]
             elif x.op == "add" and x.width == self._bits:
                 # An offset that the program adds is opened only where it cannot wrap, as in the spec.
-                is_address = x.ones >> self._bits - 1 or x.args[1].value is not None
+                is_address = x.level == PUBLIC or x.ones >> self._bits - 1 or x.args[1].value is not None
                 (pending if is_address else indices).extend(
                     (scale, a) for a in (x.args if is_address else [x])
                 )
-            elif x in self.regions and scale == 1 and region is None:
-                region = self.regions[x]
+            elif x.level == PUBLIC:
+                moving += modular(self._facts, terms.resize(x, self._bits)) * scale
             else:
                 indices.append((scale, x))
+        if moving is not ZERO:
+            pointer, moving = (None, moving) if region else pointer_in(moving.modulo(self._bits))
+            region, moving = self.regions.get(pointer) if pointer else region, moving.modulo(self._bits)
+            if moving.parts and (indices or not region):
+                moving = ZERO + self._facts.pick(moving)
+            displacement, moving = displacement + moving.constant, moving.moving
         choice = None
         if indices:
+            for _, x in indices:
+                self.must_be_public(x)
             try:
                 more, choice = choice_of(indices)
             except Undecided as cause:
                 raise MayStray(str(cause), self._is_far(indices, displacement, region)) from None
             displacement += more
-        if region:
-            return Place(region, graph.signed(displacement, self._bits), choice)
-        address = displacement & graph.mask(self._bits)
-        return Place(self._tables.at(address), address, choice)
+        if region is None:
+            address = displacement & graph.mask(self._bits)
+            if address in self.statics and not choice:
+                return Place(self, self.regions[self.statics[address]], 0)
+            return Place(self, self._tables.at(address), address, choice)
+        offset = graph.signed(displacement, self._bits)
+        if not isinstance(region, Text):
+            return Place(self, region, offset, choice, moving if moving.parts else None)
+        if choice:
+            raise Undecided(f"data picks a place in {region.name}")
+        return Place(self, region, offset, None, moving)
 
     def _is_far(self, indices: Sequence[Scaled], displacement: int, region: Region | None) -> Term:
         """A flag that is set only if the address is outside its region, or, with none, outside the kernel."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 from roundsmith.prove.bits import MOST_MERGED, Bits, CutBits, Word, input_tables, trimmed, value_of, word_of
+from roundsmith.prove.deadline import require_time
 from roundsmith.prove.graph import Term, in_order, mask, operation, signed
 from roundsmith.prove.sums import Sums, largest
 from roundsmith.prove.terms import offset_of
@@ -23,7 +24,8 @@ class _Functions(NamedTuple):
     """Which bits of the index the others depend on."""
 
 
-def _functions(entries: Sequence[int], width: int) -> _Functions:
+@functools.lru_cache(1 << 10)
+def functions_of(entries: tuple[int, ...], width: int) -> _Functions:
     inputs, full = input_tables(len(entries).bit_length() - 1), (1 << len(entries)) - 1
     affine: list[tuple[int, list[int]] | None] = []
     others = []
@@ -38,7 +40,7 @@ def _functions(entries: Sequence[int], width: int) -> _Functions:
 
 
 @functools.cache
-def _as_product(truth: int) -> tuple[int, int, int] | None:
+def as_product(truth: int) -> tuple[int, int, int] | None:
     """A function of three bits as `(x & y) ^ z`. Each is a mask of the bits to xor, and 8 stands for 1."""
     tables = [*input_tables(3), 0xFF]
     chosen = ([t for n, t in enumerate(tables) if m >> n & 1] for m in range(16))
@@ -95,6 +97,7 @@ class Normaliser:
 
     def normalise(self, roots: Sequence[Term], adjust: Callable[[Term, Word], Word] | None = None) -> None:
         """Fills in `words`. `adjust` may put an equal word in the place of each."""
+        require_time()
         order = in_order(roots, self.words)
         inner = _inside_sums(order, roots) | _inside_gates(order, roots)
         for term in order:
@@ -140,6 +143,9 @@ class Normaliser:
                 return (self._none_of(frozenset(map(bits.xor, *args)) - {0}),)
             case "lookup":
                 return self._lookup(term.args[0], args[1])
+            case "carryless" | "field" | "congruent":
+                name = self._name((term.op, term.attr, *args))
+                return tuple(self.sums.atom((term.op, name, n)) for n in range(term.width))
         return self._opaque(term.op, args[0], trimmed(args[1]))
 
     def _multiples(self, root: Term) -> list[tuple[int, Word]]:
@@ -173,7 +179,7 @@ class Normaliser:
         return tuple(self.bits.apply((tables[root],), column)[0] for column in columns)
 
     def _ternary(self, truth: int, column: Word) -> int:
-        if masks := _as_product(truth):
+        if masks := as_product(truth):
             x, y, z = (self.bits.xor_all(b for n, b in enumerate((*column, 1)) if m >> n & 1) for m in masks)
             if self.bits.are_related(x, y):
                 return self.bits.xor(self.bits.and_(x, y), z)
@@ -201,7 +207,7 @@ class Normaliser:
         if table not in self._functions:
             values = [entry.value for entry in table.args if entry.value is not None]
             is_known = len(values) == len(table.args)
-            self._functions[table] = _functions(values, table.width) if is_known else None
+            self._functions[table] = functions_of(tuple(values), table.width) if is_known else None
         functions = self._functions[table]
         if functions is None:
             return self._lookup_of_unknowns(table, index)

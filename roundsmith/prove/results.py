@@ -13,26 +13,26 @@ class Counterexample:
     input: bytes
     in_place: bool
     where: str
-    """What differs: `block 2`, `the output`, or a variable of the state."""
+    """What differs: `block 2`, `the result`, or a variable of the state."""
     expected: bytes
     actual: bytes
     key: bytes | None = None
-    """A key that gives this eKey, if one was found."""
+    """The key, or one that gives this eKey if one was found."""
     reads_junk: bool = False
     """The result also depends on an address, or on a register or memory that nothing has set."""
 
 
 @dataclass(frozen=True)
 class Claim:
-    """That one function does what the spec says, for the keys of one variant."""
+    """That one export does what the spec says, for the keys of one variant, all data and all lengths."""
 
     function: str
     key_bits: tuple[int, ...]
     status: Status
-    counts: tuple[int, ...]
-    """The numbers of blocks or steps for which it is proved."""
     detail: str = ""
     counterexample: Counterexample | None = None
+    target: str = ""
+    """In a library of several."""
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,7 @@ class Proof:
     proved: tuple[str, ...]
     """What a proved claim says."""
     not_proved: tuple[str, ...]
-    """What is outside every claim."""
-    by_enumeration: int
-    by_solver: int
+    """The functions with a claim that is not proved."""
 
     @property
     def status(self) -> Status:

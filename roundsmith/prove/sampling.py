@@ -4,14 +4,16 @@ import random
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy
+
 from roundsmith.prove.graph import Term, in_order, mask, operation
 
 SAMPLES = 64
 
 
-def random_values(variable: Term) -> list[int]:
+def random_values(variable: Term, count: int = SAMPLES) -> list[int]:
     source = random.Random(repr(variable.attr))
-    return [source.getrandbits(variable.width) for _ in range(SAMPLES)]
+    return [source.getrandbits(variable.width) for _ in range(count)]
 
 
 def edge_values(variable: Term) -> list[int]:
@@ -29,6 +31,14 @@ class Samples:
         if root not in self._values:
             self.prepare([root])
         return self._values[root]
+
+    def signatures(self, term: Term) -> list[int]:
+        """For each bit, its values in all SAMPLES samples."""
+        size = (term.width + 7) // 8
+        packed = b"".join(value.to_bytes(size, "little") for value in self.of(term))
+        rows = numpy.unpackbits(numpy.frombuffer(packed, numpy.uint8), bitorder="little").reshape(SAMPLES, -1)
+        columns = numpy.ascontiguousarray(numpy.packbits(rows, axis=0, bitorder="little").T)
+        return [int(signature) for signature in columns.view("<u8")[: term.width, 0]]
 
     def prepare(self, roots: Iterable[Term]) -> None:
         for term in in_order(roots, self._values):
@@ -64,4 +74,4 @@ class Samples:
                 return args
             case "lookup":
                 return [args[0][index][sample] for sample, index in enumerate(args[1])]
-        return list(map(operation(term.op, term.args[0].width), *args))
+        return list(map(operation(term.op, term.args[0].width, term.attr), *args))

@@ -4,10 +4,9 @@ from collections.abc import Callable
 from functools import partial, reduce
 
 from roundsmith.prove import graph, terms
-from roundsmith.prove.cpu import AX, BP, DX, SP, Cpu, Decoded, Flag, general
+from roundsmith.prove.cpu import AX, BP, BX, CX, DX, SP, Cpu, Decoded, Flag, general
 from roundsmith.prove.errors import Undecided
-from roundsmith.prove.graph import Term, const
-from roundsmith.prove.memory import POINTER
+from roundsmith.prove.graph import OVERT, POINTER, Term, const
 from roundsmith.prove.terms import extract, invert, resize, select, sign, xor
 
 Row = Callable[[Cpu, Decoded], None]
@@ -139,7 +138,10 @@ def _exchange(cpu: Cpu, instruction: Decoded) -> None:
 
 
 def _count(cpu: Cpu, instruction: Decoded) -> Term:
-    return extract(cpu.read(instruction.operands[-1]), 0, 6 if instruction.operands[0].width == 64 else 5)
+    count = extract(cpu.read(instruction.operands[-1]), 0, 6 if instruction.operands[0].width == 64 else 5)
+    if cpu.counts_leak:
+        cpu.memory.must_be_public(count)
+    return count
 
 
 def _shifted_flags(cpu: Cpu, count: Term, x: Term, result: Term, goes_left: bool) -> Flags:
@@ -239,8 +241,9 @@ def _divide(cpu: Cpu, instruction: Decoded) -> None:
     divisor = cpu.read(source)
     if source.width == 8 or cpu.read(general(DX, source.width)).value != 0:
         raise Undecided("the quotient may overflow")
-    cpu.divisors.append(divisor)
+    cpu.divisors += (divisor,)
     dividend = cpu.read(general(AX, source.width))
+    cpu.memory.must_be_public(terms.concat((dividend, divisor)))
     _write_pair(cpu, terms.div(dividend, divisor), terms.mod(dividend, divisor))
 
 
@@ -260,6 +263,22 @@ def _leave(cpu: Cpu, instruction: Decoded) -> None:
     cpu.general[BP] = cpu.pop(cpu.bits)
 
 
+def answer_of(question: str, leaf: int, register: int) -> Term:
+    """What CPUID or XGETBV leaves in a register."""
+    return graph.variable((OVERT, question, leaf, register), 32)
+
+
+def _ask(cpu: Cpu, instruction: Decoded) -> None:
+    is_cpuid = instruction.name == "cpuid"
+    leaf, part = (cpu.read(general(number, 32)).value for number in (AX, CX))
+    if (leaf is None and is_cpuid) or (part != 0 and not (is_cpuid and leaf in (0, 1))):
+        raise Undecided("the prover does not know what this asks")
+    cpu.asked += ((instruction.name, leaf if leaf and is_cpuid else 0),)
+    for number in (AX, BX, CX, DX) if is_cpuid else (AX, DX):
+        cpu.write(general(number, 32), answer_of(*cpu.asked[-1], number))
+
+
+ASKING_ROWS: dict[str, Row] = {"cpuid": _ask, "xgetbv": _ask}
 SCALAR_ROWS: dict[str, Row] = {
     "mov": _moving(resize), "movzx": _moving(resize), "movsx": _moving(terms.sign_extend),
     "movsxd": _moving(terms.sign_extend), "movbe": _moving(_swapped), "bswap": _swap_register,
@@ -278,5 +297,5 @@ SCALAR_ROWS: dict[str, Row] = {
     **{f"set{condition}": partial(_set_if, condition) for condition in CONDITIONS},
     "push": lambda cpu, each: cpu.push(cpu.read(each.operands[0], -8 * each.stack_change)),
     "pop": lambda cpu, each: cpu.write(each.operands[0], cpu.pop(each.operands[0].width)), "leave": _leave,
-    "nop": lambda cpu, each: None,
+    **dict.fromkeys(("nop", "endbr32", "endbr64"), lambda cpu, each: None),
 }  # fmt: skip

@@ -1,30 +1,26 @@
 """Asks Z3 whether a flag can be set. Its budget is in steps, so the host's speed changes no answer."""
 
 from collections.abc import Callable, Sequence
-from importlib.util import find_spec
 from typing import Any, Literal
 
-from roundsmith.errors import needs_extra
+import z3
+
+from roundsmith.prove.deadline import require_time
 from roundsmith.prove.graph import Term, in_order
 
-NO_SOLVER = needs_extra("this proof", "Z3", "prove")
 _STEPS = 3_000_000
+_ONLY_FOR_ALGEBRA = ("carryless", "field", "congruent")
 
 Model = dict[Term, int]
-
-
-def has_solver() -> bool:
-    return find_spec("z3") is not None
 
 
 def satisfy(
     flag: Term, fixed: Callable[[Term], int | None] = lambda _: None
 ) -> Model | Literal["never"] | None:
     """Values of the variables that set `flag`, or None if it cannot tell. `fixed` pins some terms."""
-    if not has_solver():
+    if any(term.op in _ONLY_FOR_ALGEBRA and fixed(term) is None for term in in_order([flag])):
         return None
-    import z3
-
+    require_time()
     formulas = translated([flag], fixed)
     solver = z3.SolverFor("QF_BV")
     solver.set("rlimit", _STEPS)
@@ -37,17 +33,15 @@ def satisfy(
 
 
 def translated(roots: Sequence[Term], fixed: Callable[[Term], int | None]) -> dict[Term, Any]:
-    import z3
-
     formulas: dict[Term, Any] = {}
     for term in in_order(roots):
         value = term.value if term.value is not None or term.op == "table" else fixed(term)
         args = [formulas[arg] for arg in term.args]
-        formulas[term] = _formula(z3, term, args) if value is None else z3.BitVecVal(value, term.width)
+        formulas[term] = _formula(term, args) if value is None else z3.BitVecVal(value, term.width)
     return formulas
 
 
-def _formula(z3: Any, term: Term, args: list[Any]) -> Any:
+def _formula(term: Term, args: list[Any]) -> Any:
     def bit(condition: Any) -> Any:
         return z3.If(condition, z3.BitVecVal(1, 1), z3.BitVecVal(0, 1))
 
@@ -74,7 +68,7 @@ def _formula(z3: Any, term: Term, args: list[Any]) -> Any:
                 entries = [z3.If(is_set, *pair) for pair in zip(entries[1::2], entries[::2], strict=True)]
             return entries[0]
         case "shl" | "shr" | "rol" | "ror":
-            return _moved(z3, term.op, *args)
+            return _moved(term.op, *args)
         case "eq":
             return bit(args[0] == args[1])
         case "lt":
@@ -86,7 +80,7 @@ def _formula(z3: Any, term: Term, args: list[Any]) -> Any:
     return getattr(args[0], f"__{term.op}__")(args[1])
 
 
-def _moved(z3: Any, op: str, x: Any, count: Any) -> Any:
+def _moved(op: str, x: Any, count: Any) -> Any:
     """One stage for each bit of the count, whatever its width."""
     for position in range(count.size()):
         n = 1 << position

@@ -4,7 +4,8 @@ A word or a bool is a term, an `int` is an int, and an array is a tuple. An `int
 32 bits, in two's complement.
 """
 
-from collections.abc import Callable, Sequence
+import copy
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from roundsmith.dsl import limits, operators
@@ -13,8 +14,10 @@ from roundsmith.dsl.evaluator import Evaluator
 from roundsmith.dsl.types import Array, Bool, Int, Tuple, Type, Word
 from roundsmith.prove import graph, terms
 from roundsmith.prove.errors import Undecided
-from roundsmith.prove.graph import Term, const
+from roundsmith.prove.facts import Facts
+from roundsmith.prove.graph import PUBLIC, Term, const
 from roundsmith.prove.indices import Choice, choice_of, picks
+from roundsmith.prove.lengths import exact
 
 Value = Any
 Variables = dict[Any, Value]
@@ -23,6 +26,8 @@ INT_BITS = 32
 _RETURNED, _OUTCOME = "returned", "outcome"
 """Kept among a function's variables: whether it has returned, and if so its result and the state then."""
 _MOST_TRIPS = 100_000
+_WIDEST_IN_BITS = 64
+"""A product in a larger field stays one term, for algebra."""
 _ON_WORDS: dict[str, Callable[[Term, Term], Term]] = {
     "add": terms.add, "sub": terms.sub, "mul": terms.mul, "div": terms.div, "mod": terms.mod,
     "xor": terms.xor, "and": terms.and_, "or": terms.or_,
@@ -115,6 +120,9 @@ def _with(array: Value, path: Sequence[int], value: Value) -> Value:
 class SpecRunner:
     def __init__(self) -> None:
         self.state: Variables = {}
+        self.facts = Facts()
+        self.stand_ins: Mapping[t.Function, Callable[[Sequence[Value]], Value | None]] = {}
+        """Each may do a call in the function's place."""
         self._guard = const(1, 1)
         """What holds in the arm that is running."""
         self._guarded: dict[t.Variable, Value] = {}
@@ -125,9 +133,20 @@ class SpecRunner:
         self._affine: dict[tuple[t.Function, tuple[int | None, ...]], Term | None] = {}
         self._lookups: dict[tuple[int, tuple[int, ...], int, int], tuple[Value, Term]] = {}
 
+    def starting(self, state: Variables, facts: Facts) -> "SpecRunner":
+        """Another, which shares what this one remembers."""
+        runner = copy.copy(self)
+        runner.state, runner.facts = state, facts
+        return runner
+
     def call(self, function: t.Function, arguments: Sequence[Value]) -> Value:
         if (summary := self._summary(function, arguments)) is not None:
             return summary
+        is_certain = function in self.stand_ins and self._guard.value is not None
+        if is_certain and (result := self.stand_ins[function](arguments)) is not None:
+            return result
+        if function.is_library and function.name == "gf_mul" and bits_of(function.result) > _WIDEST_IN_BITS:
+            return terms.field_mul(*arguments)
         v: Variables = dict(zip(function.parameters, arguments, strict=False))
         v[_RETURNED], v[_OUTCOME] = const(0, 1), None
         self._run(function.body, v)
@@ -191,8 +210,8 @@ class SpecRunner:
                     return x.value if isinstance(x, Term) and x.value is not None else x
                 if isinstance(x, int):
                     return const(x, bits_of(node.type))
-                widen = terms.sign_extend if isinstance(node.operand.type, Int) else terms.resize
-                return widen(x, bits_of(node.type))
+                has_sign = isinstance(node.operand.type, Int) and self._may_be_negative(x)
+                return (terms.sign_extend if has_sign else terms.resize)(x, bits_of(node.type))
             case t.Choose():
                 arms = (lambda: self._expr(node.then, v)), (lambda: self._expr(node.otherwise, v))
                 return self._either(self._expr(node.condition, v), v, *arms)
@@ -210,9 +229,16 @@ class SpecRunner:
             wraps_alike = node.op in ("add", "sub", "mul", "xor", "and", "or", "eq", "ne")
             a, b = as_term(a), as_term(b)
             ints = [x for x, side in ((a, node.left), (b, node.right)) if isinstance(side.type, Int)]
-            if node.op == "pow" or (not wraps_alike and any(terms.sign(x).value != 0 for x in ints)):
+            if node.op == "pow" or (not wraps_alike and any(map(self._may_be_negative, ints))):
                 raise Undecided(f"line {node.place.line} computes with an int that data picks")
         return _SHIFTS[node.op](a, b) if node.op in _SHIFTS else _ON_WORDS[node.op](a, b)
+
+    def _may_be_negative(self, x: Term) -> bool:
+        return bool(self._settled(terms.sign(x)) != 0)
+
+    def _settled(self, x: Value) -> Value:
+        """As an int if only lengths decide it, on a path for each value."""
+        return self.facts.pick(exact(self.facts, x)) if isinstance(x, Term) and x.level == PUBLIC else x
 
     def _index(self, node: t.Index, v: Variables) -> Value:
         steps = [node]
@@ -249,14 +275,13 @@ class SpecRunner:
         return terms.lookup(self._lookups[key][1], choice.selector)
 
     def _subscript(self, node: t.Expr, v: Variables) -> Any:
-        index = self._expr(node, v)
-        return index.value if isinstance(index, Term) and index.value is not None else index
+        return self._settled(self._expr(node, v))
 
     def _either(
         self, flag: Term, v: Variables, then: Callable[[], Value], otherwise: Callable[[], Value]
     ) -> Value:
-        if flag.value is not None:
-            return then() if flag.value else otherwise()
+        if flag.level == PUBLIC:
+            return then() if self._settled(flag) else otherwise()
         before = dict(v)
         first, first_state = self._arm(flag, then)
         first_variables = dict(v)
@@ -311,7 +336,7 @@ class SpecRunner:
             case t.Evaluate():
                 self._expr(node.expr, v)
             case t.For():
-                start, count = self._expr(node.start, v), self._expr(node.count, v)
+                start, count = (self._settled(self._expr(each, v)) for each in (node.start, node.count))
                 if not isinstance(start, int) or not isinstance(count, int):
                     raise Undecided(f"the loop of line {node.place.line} has no fixed length")
                 for trip in range(count):
@@ -319,9 +344,12 @@ class SpecRunner:
                     self._run(node.body, v)
             case t.While():
                 for _ in range(_MOST_TRIPS):
-                    if v[_RETURNED].value == 1 or (goes_on := self._expr(node.condition, v).value) == 0:
+                    if (
+                        v[_RETURNED].value == 1
+                        or (goes_on := self._settled(self._expr(node.condition, v))) == 0
+                    ):
                         return
-                    if goes_on is None:
+                    if goes_on != 1:
                         break
                     self._run(node.body, v)
                 raise Undecided(f"the loop of line {node.place.line} has no fixed length")

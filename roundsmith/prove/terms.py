@@ -4,7 +4,7 @@ They fold constants, undo packing and see through a few idioms, so that an index
 lanes of a vector give one term. `normal.py` decides what is equal.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from roundsmith.prove.graph import Term, const, made, make, mask, operation, signed, upper_bound
 
@@ -265,6 +265,17 @@ def mod(a: Term, b: Term) -> Term:
     return _folded("mod", a, b, a.width, _up_to(min(a.ones, b.value - 1) if b.value else a.ones, a.width))
 
 
+def carryless(a: Term, b: Term) -> Term:
+    return _folded("carryless", a, b, 2 * a.width, mask(2 * a.width - 1) * bool(a.ones and b.ones))
+
+
+def field_mul(a: Term, b: Term, modulus: int) -> Term:
+    """In GF(2^n)."""
+    if a.value is not None and b.value is not None:
+        return const(operation("field", a.width, modulus)(a.value, b.value), a.width)
+    return make("field", a.width, (a, b), modulus, mask(a.width) * bool(a.ones and b.ones))
+
+
 def _count(count: Term | int) -> Term:
     return const(count, max(1, count.bit_length())) if isinstance(count, int) else count
 
@@ -328,12 +339,18 @@ def ror(x: Term, count: Term | int) -> Term:
     return _rotation("ror", x, count)
 
 
+def _ored(x: Term) -> list[Term]:
+    return [part for arg in x.args for part in _ored(arg)] if x.op == "or" and x.width > 1 else [x]
+
+
 def eq(a: Term, b: Term) -> Term:
     if a.value is not None:
         a, b = b, a
     (first, first_offset), (second, second_offset) = offset_of(a), offset_of(b)
     if first is second:
         return const(first_offset == second_offset, 1)
+    if b.value == 0 and a.op == "or" and a.width > 1:
+        return is_zero(concat(_ored(a)))
     if b.value is not None and b.value & ~a.ones:
         return const(0, 1)
     if b.value is not None and a.ones.bit_count() == 1:
@@ -426,3 +443,45 @@ def lookup(entries: Term, index: Term) -> Term:
     if index.value is not None:
         return entries.args[index.value]
     return make("lookup", entries.width, (entries, index), None, entries.ones)
+
+
+_MAKERS: dict[str, Callable[..., Term]] = {
+    "xor": xor, "and": and_, "or": or_, "add": add, "sub": sub, "mul": mul, "div": div, "mod": mod,
+    "shl": shl, "shr": shr, "rol": rol, "ror": ror, "eq": eq, "lt": lt, "select": select, "lookup": lookup,
+    "carryless": carryless,
+}  # fmt: skip
+
+
+def with_operands(x: Term, args: tuple[Term, ...]) -> Term:
+    if x.op == "extract":
+        return extract(args[0], x.attr, x.width)
+    if x.op == "concat":
+        return concat(args)
+    if x.op in _MAKERS and (
+        x.op in ("add", "and")
+        or args[-1].width != x.args[-1].width
+        or any(a.value != b.value for a, b in zip(args, x.args, strict=True))
+    ):
+        return _MAKERS[x.op](*args)
+    return (
+        field_mul(args[0], args[1], x.attr) if x.op == "field" else make(x.op, x.width, args, x.attr, x.ones)
+    )
+
+
+def substituted(
+    roots: Sequence[Term], replace: Callable[[Term], Term | None], done: dict[Term, Term] | None = None
+) -> list[Term]:
+    """`replace` gives what stands for a term, or None to go into its operands. `done` remembers."""
+    done = {} if done is None else done
+    entered, pending = set(), list(roots)
+    while pending:
+        if (x := pending.pop()) not in done and x not in entered:
+            if (new := replace(x)) is not None or not x.args:
+                done[x] = new or x
+            else:
+                entered.add(x)
+                pending += x.args
+    for x in sorted(entered, key=lambda x: x.number):
+        args = tuple([done[arg] for arg in x.args])
+        done[x] = x if args == x.args else with_operands(x, args)
+    return [done[root] for root in roots]

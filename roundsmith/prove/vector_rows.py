@@ -189,11 +189,14 @@ def _move(element: int, is_aligned: bool, cpu: Cpu, instruction: Decoded) -> Non
         return
     # Elements that the mask leaves out are not touched.
     place, size = cpu.place(target if target.kind == "memory" else source), element // 8
-    place.check(0, "touches", alignment)
+    place.check(0, "reads", alignment)
     values = list(_elements(cpu.read_lanes(source if target.kind == "memory" else target), element))
     for position, (value, flag) in enumerate(zip(values, cpu.read_lanes(instruction.mask), strict=False)):
         if flag.value != 0:
-            (here := place.moved(size * position)).check(size, "touches")
+            cpu.memory.must_be_public(flag)
+            (here := place.moved(size * position)).check(
+                size, "writes" if target.kind == "memory" else "reads"
+            )
             values[position] = here.read(size)
             if target.kind == "memory":
                 here.write(select(flag, value, values[position]))
@@ -256,6 +259,7 @@ def _gather(cpu: Cpu, instruction: Decoded) -> None:
     gated = zip(cpu.read_lanes(source.index), cpu.read_lanes(gate), strict=False)
     for lane, (index, flag) in enumerate(gated):
         if (wanted := terms.sign(flag)).value != 0:
+            cpu.memory.must_be_public(wanted)
             place = cpu.place(source, terms.sign_extend(index, cpu.bits) if index.ones >> 31 else index)
             place.check(4, "reads")
             values[lane] = select(wanted, place.read(4), values[lane])

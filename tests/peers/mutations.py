@@ -1,25 +1,39 @@
-"""Mutates single instructions of emitted kernels, and fails if `prove` passes one that changes a result.
+"""Mutates single instructions of emitted libraries, and fails if `prove` passes one that changes a result.
 
-    python tests/peers/mutations.py [--count 500] [--seed 0] [--target pentium2] [SPEC...]
+    python tests/peers/mutations.py [--count 1000] [--seed 0] [SPEC...]
 
-A mutant that is proved is then run, on this CPU or an emulator, against the interpreter.
+Each export is as likely, and then each function that it can run. A mutant that is proved must pass `check`.
 """
 
 import argparse
 import random
 import re
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 
-import calls
-
 from roundsmith import run
-from roundsmith.build import build, compiling, load_spec
+from roundsmith.build import build, load_spec
+from roundsmith.check import check_artifact
 from roundsmith.dsl.interpreter import Interpreter
 from roundsmith.options import Options
-from roundsmith.prove.prover import Prover
+from roundsmith.prove import prove_artifact
+from roundsmith.prove.code import Code
 
+_SECONDS = 20
+_SHORT = {"key_bits": 128, "rounds": 2}
+SUBJECTS = [
+    ("rc6", "pentium2", _SHORT, ()),
+    ("rijndael", "pentium2", _SHORT, ()),
+    ("rijndael", "avx2", _SHORT, ()),
+    ("serpent", "x86-64", _SHORT, ()),
+    ("chacha20", "x86-64", {"rounds": 2}, ()),
+    ("sha256", "zen3", {}, ()),
+    ("poly1305", "x86-64", {}, ()),
+    ("chacha20-poly1305", "x86-64", {}, ()),
+]
+_WITH_TABLES = {("rijndael", "pentium2")}
+_UNCLAIMED = re.compile("emms|vzeroupper|unwind|stack it|STACK_BYTES")
 _INSTRUCTION = re.compile(r"\s+(?!align\b|d[bwdq]\b|times\b)([a-z]\w*)\b([^;]*)")
 _ALIKE = [
     "add sub xor or and adc sbb",
@@ -71,89 +85,79 @@ def changed(line, source):
 
 
 class Subject:
-    def __init__(self, name, target):
-        options = Options(target=target, only=frozenset({"Enc", "Dec", "KS"}), constant_time=False)
-        spec = load_spec(name, options)
-        if len(spec.program.variants) > 1:
-            # One key length keeps each proof short.
-            options = replace(options, defines={"key_bits": spec.program.signature.key_bits[0]})
-            spec = load_spec(name, options)
-        built = build(spec, options)
-        self.name, self.program, self.artifact = name, spec.program, built.artifact
-        self.prover = Prover(self.program, built.interface.layout)
-        self.lines = self.artifact.content.decode().split("\n")
-        self.places, function = [], None
+    def __init__(self, name, target, defines, modes):
+        # Hidden look-ups make a Pentium II's proofs slow, and change none of its loops.
+        is_hidden = (name, target) not in _WITH_TABLES
+        options = Options(target, defines=defines, modes=modes, constant_time=is_hidden)
+        self.name, self.spec = f"{name} on {target}", load_spec(name, options)
+        self.built = build(self.spec, options)
+        artifact = self.built.artifact
+        self.lines, image = artifact.content.decode().split("\n"), run.link(run.to_object(artifact))
+        code, places, function = Code(image), defaultdict(list), None
         for number, line in enumerate(self.lines):
             if label := re.match(r"(\w+):", line):
-                found = re.search(r"(?<!schedule)_(en|de)crypt|(?<!KS)(En|De)c$", label[1])
-                function = found and f"{(found[1] or found[2]).title()}c"
+                function = label[1]
             elif function and _INSTRUCTION.match(line):
-                self.places.append((number, function))
+                places[function].append(number)
+        self.places, self.functions = dict(places), {}
+        """For each export, the functions that it can run."""
+        for export in artifact.exports:
+            reached = (each.ip for each in code.reached_from(image.symbols[artifact.prefix + export]))
+            self.functions[export] = sorted({code.names[at] for at in reached if at in code.names})
 
     def mutant(self, source):
-        """One that assembles: its function, what was changed, and the object."""
+        """One that assembles: an export that leads to it, what was changed, and the object."""
         while True:
-            number, function = source.choice(self.places)
-            line = changed(self.lines[number], source)
+            export = source.choice(sorted(self.functions))
+            function = source.choice(self.functions[export])
+            line = changed(self.lines[number := source.choice(self.places[function])], source)
             text = "\n".join([*self.lines[:number], line, *self.lines[number + 1 :]])
             try:
-                content = run.to_object(replace(self.artifact, content=text.encode()))
+                content = run.to_object(replace(self.built.artifact, content=text.encode()))
             except run.KernelFault:
                 continue
-            old = self.lines[number].partition(";")[0]
-            description = (
-                f"{self.name}, line {number + 1}: `{' '.join(old.split())}` to `{' '.join(line.split())}`"
+            old, new = (" ".join(each.partition(";")[0].split()) for each in (self.lines[number], line))
+            exports = sorted((x for x in self.functions if function in self.functions[x]), key=export.__ne__)
+            description = f"{self.name}, line {number + 1}, in {function}: `{old}` to `{new}`"
+            return exports, description, replace(self.built.artifact, emit="obj", content=content)
+
+    def verdict(self, exports, artifact):
+        """The worst status of the exports' claims, or what is wrong with it; and why."""
+        doubts = []
+        for export in exports:
+            proof = prove_artifact(
+                artifact, self.spec.program, self.built.layouts, only=[export], seconds=_SECONDS
             )
-            return function, description, replace(self.artifact, emit="obj", content=content)
-
-    def is_right(self, artifact, function, jobs):
-        model = Interpreter(self.program)
-        expected, actual = (
-            (model.encrypt, calls.encrypt_many) if function == "Enc" else (model.decrypt, calls.decrypt_many)
-        )
-        try:
-            return actual(artifact, jobs) == [expected(*job) for job in jobs]
-        except run.KernelFault:
-            return False
-
-    def verdict(self, function, artifact, source):
-        """The claim's status, or what is wrong with it."""
-        (claim,) = self.prover.claims(artifact, function)
-        signature, example = self.program.signature, claim.counterexample
-        if claim.status == "proved":
-            counts = {*claim.counts, 2 * max(claim.counts) + 3}
-            key = source.randbytes(signature.key_bits[0] // 8)
-            jobs = [(key, source.randbytes(count * signature.block_bytes)) for count in counts if count]
-            return "proved" if self.is_right(artifact, function, jobs) else "WRONGLY PROVED"
-        is_replayable = example and example.key and not example.reads_junk and not example.in_place
-        if is_replayable and self.is_right(artifact, function, [(example.key, example.input)]):
-            return "WRONGLY REFUTED"
-        return claim.status
+            if proof.status == "failed":
+                return "failed", ""
+            doubts += [claim.detail for claim in proof.claims if claim.status == "undecided"]
+        if doubts:
+            return "undecided", doubts[0]
+        report = check_artifact(artifact, Interpreter(self.spec.program), ())
+        faults = [x for x in report.findings if x.status == "failed" and not _UNCLAIMED.search(x.check)]
+        return ("WRONGLY PROVED", f"{faults[0].check}: {faults[0].detail}") if faults else ("proved", "")
 
 
-def campaign(names, target, count, seed, log=lambda _: None):
+def campaign(subjects, count, seed, log=lambda _: None):
     source, verdicts = random.Random(seed), Counter()
-    for position, name in enumerate(names):
-        subject = Subject(name, target)
-        with compiling(), subject.prover:
-            for _ in range(position, count, len(names)):
-                function, description, artifact = subject.mutant(source)
-                verdicts[verdict := subject.verdict(function, artifact, source)] += 1
-                if verdict != "failed":
-                    log(f"{verdict}: {description}")
+    for position, row in enumerate(subjects):
+        subject = Subject(*row)
+        for _ in range(position, count, len(subjects)):
+            exports, description, artifact = subject.mutant(source)
+            verdict, cause = subject.verdict(exports, artifact)
+            verdicts[verdict] += 1
+            log(f"{verdict}: {description}{f': {cause}' * bool(cause)}")
     return verdicts
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("specs", nargs="*", default=["rc6", "rijndael", "twofish", "mars", "serpent"])
-    parser.add_argument("--target", default="pentium2")
-    parser.add_argument("--count", type=int, default=500)
+    parser.add_argument("specs", nargs="*", help="only these of its specs")
+    parser.add_argument("--count", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
-    verdicts = campaign(
-        given.specs, given.target, given.count, given.seed, lambda line: print(line, flush=True)
-    )
+    subjects = [row for row in SUBJECTS if not given.specs or row[0] in given.specs]
+    verdicts = campaign(subjects, given.count, given.seed, lambda line: print(line, flush=True))
     print(", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common()))
     return any(verdict.isupper() for verdict in verdicts)
 

@@ -1,4 +1,4 @@
-"""Proves the AES finalists on four targets, and the other built-ins' table code on the Pentium II."""
+"""Times whole proofs of the AES finalists and of today's ciphers and hashes."""
 
 import argparse
 import subprocess
@@ -7,41 +7,46 @@ import time
 
 from pages import FIGURES, rewrite, table
 
-from roundsmith.dsl.loader import builtin_names
 from roundsmith.measure import cpu_name
 
-FINALISTS = ("rc6", "rijndael", "twofish", "mars", "serpent")
-UNDECIDED = ("aes-gcm", "chacha20-poly1305", "poly1305", "grain")
-TARGETS = ("pentium2", "x86-64", "avx2", "avx512")
+WITH_KEY_LENGTHS = ("rc6", "rijndael", "twofish", "mars", "serpent", "aes-gcm")
+OTHERS = ("chacha20-poly1305", "sha256", "sha3-256", "ascon-aead128")
+TARGETS = ("pentium2", "avx2")
+_UNDECIDED = 3
 
 
-def seconds_to_prove(spec, target, *flags):
-    start = time.perf_counter()
-    command = [sys.executable, "-m", "roundsmith.cli", "prove", spec, "--target", target, *flags]
+def seconds_to_prove(spec, target):
+    start, flags = time.perf_counter(), ["-D", "key_bits=128"] * (spec in WITH_KEY_LENGTHS)
+    command = [
+        sys.executable,
+        "-m",
+        "roundsmith.cli",
+        "prove",
+        spec,
+        "--target",
+        target,
+        "--jobs",
+        "2",
+        *flags,
+    ]
     done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(f"{spec} is not proved on {target}:\n{done.stdout}{done.stderr}")
-    print(spec, target, f"{(seconds := time.perf_counter() - start):.0f} s", file=sys.stderr)
-    return seconds
+    if done.returncode not in (0, _UNDECIDED):
+        sys.exit(f"{spec} fails on {target}:\n{done.stdout}{done.stderr}")
+    cell = f"{time.perf_counter() - start:.0f}{', undecided' * bool(done.returncode)}"
+    print(spec, target, cell, file=sys.stderr)
+    return cell
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--target", action="append", help=f"by default {' and '.join(TARGETS)}")
     parser.add_argument("--write", action="store_true", help="rewrite docs/figures.md")
     arguments = parser.parse_args()
+    targets = arguments.target or TARGETS
     rows = [
-        [spec, *(f"{seconds_to_prove(spec, target, '-D', 'key_bits=128'):.0f}" for target in TARGETS)]
-        for spec in FINALISTS
+        [spec, *(seconds_to_prove(spec, each) for each in targets)] for spec in (*WITH_KEY_LENGTHS, *OTHERS)
     ]
-    rest = (spec for spec in builtin_names() if spec not in (*FINALISTS, *UNDECIDED))
-    others = {spec: seconds_to_prove(spec, TARGETS[0], "--no-constant-time") for spec in rest}
-    slowest = max(others, key=others.get)
-    text = (
-        f"{table(['', *TARGETS], rows)}\n\n"
-        f"{len(others)} other built-in specs are proved on `{TARGETS[0]}` with `--no-constant-time`; "
-        f"the slowest is `{slowest}`, at {others[slowest]:.0f}. Measured on {cpu_name()}."
-    )
-    print(text)
+    print(text := f"{table(['', *targets], rows)}\n\nMeasured on {cpu_name()}.")
     if arguments.write:
         rewrite(FIGURES, "proofs", text)
 

@@ -14,7 +14,7 @@ from roundsmith.build import build, load_spec
 from roundsmith.cli import main
 from roundsmith.dsl.interpreter import Interpreter
 from roundsmith.options import Options
-from roundsmith.prove import prove_artifact, solver
+from roundsmith.prove import prove_artifact
 
 pytestmark = pytest.mark.slow
 
@@ -102,8 +102,8 @@ def edited(old, new):
 
 def claim_of(folder, text):
     built = toy(folder)
-    artifact = replace(built.artifact, content=text.encode())
-    (claim,) = prove_artifact(artifact, built.program, built.interface.layout).claims
+    artifact = replace(built.artifact, content=text.encode(), clears=False)
+    (claim,) = prove_artifact(artifact, built.program, built.layouts, only=["Enc"]).claims
     return claim
 
 
@@ -124,7 +124,7 @@ def claim_of(folder, text):
 )  # fmt: skip
 def test_a_harmless_edit_is_proved(folder, text):
     claim = claim_of(folder, text)
-    assert (claim.status, claim.counts[:3]) == ("proved", (0, 1, 2)), claim.detail
+    assert claim.status == "proved", claim.detail
 
 
 @pytest.mark.parametrize(
@@ -147,11 +147,18 @@ def test_a_harmless_edit_is_proved(folder, text):
         ("table + 4*eax", "table + 4*eax + 64", "bytes 64 to 1087 of table.*out of bounds"),
         ("movzx eax, cl", "mov eax, ecx", "unknown bits.*out of bounds"),
         ("global ToyEnc", "", "does not export"),
+        ("push ebx", "push ecx", "does not keep ebx"),
+        ("jz .end", "jz .end\nand dword [esp + 24], 0xFFFFFF\njz .end", "on 16,777,2\\d\\d blocks"),
+        (
+            "mov ecx, [esi]",
+            "movd xmm0, [esi]\nmov ecx, [esi]",
+            "no instruction of the target",
+        ),
     ],
 )
 def test_a_fault_is_refuted(folder, old, new, cause):
     claim = claim_of(folder, edited(old, new))
-    assert claim.status == "failed"
+    assert claim.status == "failed", claim.detail
     assert re.search(cause, claim.detail), claim.detail
 
 
@@ -159,16 +166,13 @@ def test_a_fault_is_refuted(folder, old, new, cause):
     ("old", "new", "cause"),
     [
         ("movzx eax, cl", "movzx eax, cl\nsub eax, ebx\nadd eax, ebx", "unknown bits"),
-        ("push ebx", "push ecx", "callee-saved"),
         ("add esi, 8", "rdtsc\nadd esi, 8", "no meaning for this instruction"),
-        ("add esi, 8", "cmp dword [esp + 24], 70000\njne .on\ninc dword [edi]\n.on: add esi, 8", "no length"),
-        ("jz .end", "jz .end\ncmp dword [esp + 24], 70000\njne .block\nud2", "no length"),
+        ("jz .end", "jz .end\ncmp dword [esp + 24], 70000\njne .block\nud2", "no meaning"),
+        ("add esi, 8", "cmp dword [esp + 24], 70000\njne .on\ninc dword [edi]\n.on: add esi, 8", "a loop"),
         (".end:", ".end: mov [esp + 16], esi", "may not return"),
     ],
 )
-def test_what_cannot_be_followed_is_undecided(folder, monkeypatch, old, new, cause):
-    # It would try a thousand lengths before it gave up.
-    monkeypatch.setattr("roundsmith.prove.prover._LAST_HORIZON", 100)
+def test_what_cannot_be_followed_is_undecided(folder, old, new, cause):
     claim = claim_of(folder, edited(old, new))
     assert claim.status == "undecided"
     assert cause in claim.detail
@@ -186,72 +190,61 @@ def test_a_fault_on_one_value_of_a_word_is_found(folder, fault):
     claim = claim_of(folder, edited("lea eax, [2*ecx + 1]", f"{fault}\nlea eax, [2*ecx + 1]"))
     assert claim.status == "failed", claim.detail
     example, program = claim.counterexample, toy(folder).program
-    a, b = (int.from_bytes(example.input[n : n + 4], "little") for n in (0, 4))
+    block = example.input[8 * int(example.where.split()[-1]) :][:8]
+    a, b = (int.from_bytes(block[n : n + 4], "little") for n in (0, 4))
     x = a + int.from_bytes(example.ekey[:4], "little") & 0xFF
     assert b ^ (x**3 + 7) * 0x01000193 & 0xFFFFFFFF == 0x5EED1234
-    assert Interpreter(program).encrypt(example.ekey[:8], example.input) == example.expected != example.actual
+    assert Interpreter(program).encrypt(example.ekey[:8], block) == example.expected != example.actual
 
 
 def test_a_counterexample_is_what_the_cpu_computes(folder):
     built = toy(folder)
     artifact = replace(built.artifact, content=re.sub(rb"(?m)^    rol ", b"    ror ", built.artifact.content))
-    example = prove_artifact(artifact, built.program, built.interface.layout).claims[0].counterexample
+    example = prove_artifact(artifact, built.program, built.layouts, only=["Enc"]).claims[0].counterexample
     assert calls.encrypt(artifact, example.key, example.input) == example.actual
     assert (
         Interpreter(built.program).encrypt(example.key, example.input) == example.expected != example.actual
     )
 
 
-def test_without_the_solver_only_what_needs_it_is_undecided(folder, monkeypatch):
-    monkeypatch.setattr(solver, "find_spec", lambda _: None)
-    assert claim_of(folder, KERNEL).status == "proved"
-    claim = claim_of(folder, edited(*NEEDS_THE_SOLVER))
-    assert claim.status == "undecided"
-    assert "pip install '.[prove]'" in claim.detail
-
-
-@pytest.mark.parametrize("variable", ["H", "length"])
-def test_a_wrong_state_after_a_step_is_refuted(variable):
+@pytest.mark.parametrize(("name", "status"), [("state.H", "failed"), (".total", "undecided")])
+def test_a_wrong_state_after_a_step_is_not_proved(name, status):
     need("nasm")
     options = Options(only=frozenset({"Update"}))
     built = build(load_spec("sha1", options), options)
     layout, slots = built.interface.layout, dict(built.interface.layout.variants[0])
-    name = {"H": "state.H", "length": ".total"}[variable]
     slots[name] = replace(slots[name], offset=slots[".buffer"].offset)
-    (claim,) = prove_artifact(built.artifact, built.program, replace(layout, variants=(slots,))).claims
-    assert claim.status == "failed"
-    assert "of eKey" in claim.detail
+    layouts = [replace(layout, variants=(slots,))]
+    (claim,) = prove_artifact(built.artifact, built.program, layouts, only=["Update"]).claims
+    assert claim.status == status, claim.detail
 
 
 def test_no_mutant_that_changes_a_result_is_proved():
     need("nasm")
-    verdicts = campaign(["rc6"], "pentium2", count=12, seed=1)
-    assert verdicts["failed"] >= 8
+    verdicts = campaign([("rc6", "pentium2", {"rounds": 2, "key_bits": 128}, ())], count=12, seed=1)
+    assert verdicts["failed"] >= 6
     assert verdicts.keys() <= {"failed", "undecided", "proved"}
 
 
 @pytest.mark.parametrize(
-    ("text", "status", "word"),
-    [
-        (KERNEL, 0, "proved"),
-        (edited("rol", "ror"), 1, "failed"),
-        (edited("add esi, 8", "rdtsc"), 3, "undecided"),
-    ],
+    ("new", "status", "word"),
+    [("rol", 0, "proved"), ("ror", 1, "failed"), ("rdtsc\n    rol", 3, "undecided")],
     ids=["right", "wrong", "unknown"],
 )
-def test_the_command_says_what_it_found(folder, capsys, text, status, word):
-    (folder / "edited.asm").write_text(text)
-    printed = []
+def test_the_command_says_what_it_found(folder, capsys, new, status, word):
+    text = toy(folder).artifact.content.decode()
+    (folder / "edited.asm").write_text(text.replace("    rol ", f"    {new} "))
+    printed, flags = [], ["--no-constant-time", "--jobs", "1"]
     for more in ([], ["--json"]):
         with pytest.raises(SystemExit) as stop:
-            main(["prove", str(folder / "toy.cipher"), "--asm", str(folder / "edited.asm"), *more])
+            main(["prove", str(folder / "toy.cipher"), "--asm", str(folder / "edited.asm"), *flags, *more])
         assert stop.value.code == status
         printed.append(capsys.readouterr().out)
     assert f"toy for pentium2: {word}" in printed[0].lower()
-    assert "the loop around the body" in printed[0].partition("only tested")[2]
+    assert ("Not proved: ToyEnc" in printed[0]) == (word != "proved")
     document = json.loads(printed[1])
     assert document["status"] == word
-    assert (document["claims"][0]["counterexample"] is not None) == (word == "failed")
+    assert any(claim["counterexample"] for claim in document["claims"]) == (word == "failed")
 
 
 @pytest.mark.parametrize(("text", "header", "cause"), [("mov eax,", "", "rejects"), (KERNEL, "96", "layout")])

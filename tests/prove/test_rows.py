@@ -14,10 +14,11 @@ from llvmlite.binding import get_host_cpu_features
 from tools import missing, need
 
 from roundsmith.prove import graph, terms
+from roundsmith.prove.code import ROWS
 from roundsmith.prove.cpu import SI, Cpu, Decoded, Operand
 from roundsmith.prove.errors import Undecided
-from roundsmith.prove.executor import ROWS
-from roundsmith.prove.memory import Memory, Region
+from roundsmith.prove.memory import Memory
+from roundsmith.prove.regions import Region
 from roundsmith.prove.sampling import Samples, edge_values, random_values
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="this CPU is not an x86-64")

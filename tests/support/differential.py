@@ -107,7 +107,7 @@ class Subject:
     def check_proof(self, **options):
         """The prover may leave a right kernel undecided, but must not refute it."""
         built = build(self.spec, Options(emit="obj", **options))
-        claims = prove_artifact(built.artifact, built.program, built.interface.layout).claims
+        claims = prove_artifact(built.artifact, built.program, built.layouts).claims
         assert not [claim for claim in claims if claim.status == "failed"]
         # A proof needs no CPU that runs the kernel.
         with contextlib.suppress(run.CannotRun):

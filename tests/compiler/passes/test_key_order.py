@@ -56,7 +56,7 @@ def test_the_prover_reads_the_order_from_the_layout():
     built = build(Subject(PLAIN).spec, Options(emit="obj", constant_time=False))
 
     def verdicts(layout):
-        return {claim.status for claim in prove_artifact(built.artifact, built.program, layout).claims}
+        return {claim.status for claim in prove_artifact(built.artifact, built.program, [layout]).claims}
 
     layout = built.interface.layout
     assert verdicts(layout) == {"proved"}

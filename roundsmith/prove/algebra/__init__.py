@@ -1,0 +1,1 @@
+"""Identities in large fields, which no solver could take bit by bit."""

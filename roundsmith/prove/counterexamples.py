@@ -1,0 +1,62 @@
+"""Turns a difference between terms into bytes that a user can run."""
+
+import random
+
+from roundsmith.dsl.evaluator import Evaluator, frozen, zero_of
+from roundsmith.dsl.interpreter import from_bytes
+from roundsmith.prove import graph, terms
+from roundsmith.prove.affine import ZERO
+from roundsmith.prove.calls import KEYED, STATE
+from roundsmith.prove.equality import Assignment, all_of, under
+from roundsmith.prove.facts import Facts
+from roundsmith.prove.goals import Goal
+from roundsmith.prove.graph import BYTE, UNINITIALISED, Term
+from roundsmith.prove.judge import Pair
+from roundsmith.prove.path import Path
+from roundsmith.prove.resolving import Resolver
+from roundsmith.prove.results import Counterexample
+from roundsmith.prove.spec import leaves
+from roundsmith.prove.subject import Subject, slot_name
+
+
+def _of_a_key(subject: Subject) -> tuple[bytes, dict[object, int]]:
+    """Some key, and what the spec's schedule then gives each variable, by its name."""
+    variant, evaluator = subject.variant, Evaluator()
+    key, entry = random.Random(0).randbytes(variant.key_bits[-1] // 8), variant.entries["schedule"]
+    evaluator.state = {variable: zero_of(variable.type) for variable in variant.state}
+    if variant.key_bits_variable:
+        evaluator.state[variant.key_bits_variable] = 8 * len(key)
+    evaluator.call(entry.function, [from_bytes(key, entry.function.parameters[0].type, entry.input_order)])
+    words = ((variable, leaves(frozen(value))) for variable, value in evaluator.state.items())
+    return key, {
+        (STATE, slot_name(variable), n): word for variable, each in words for n, word in enumerate(each)
+    }
+
+
+def counterexample(goal: Goal, path: Path, facts: Facts, pair: Pair, found: Assignment) -> Counterexample:
+    """The facts leave each length one value."""
+    subject, start, samples, key = goal.subject, goal.start.under(facts), under(found), None
+    resolve = Resolver(start, facts, unfolds=True)
+    if subject.signature.kind == "block" and "key" not in goal.arguments and "schedule" in subject.entries:
+        candidate, state = _of_a_key(subject)
+        keyed = under(lambda variable: state.get(variable.attr, found(variable)))
+        if keyed.of(all_of([terms.invert(terms.eq(*pair[1:])), *resolve.all(path.conditions)]))[0]:
+            samples, key = keyed, candidate
+
+    def content(*words: Term) -> bytes:
+        return b"".join(samples.of(word)[0].to_bytes(-(-word.width // 8), "little") for word in words)
+
+    def given(role: str) -> bytes:
+        if role not in goal.arguments:
+            return b""
+        region = start.cpu.memory.regions[goal.arguments[role]]
+        first, end = map(facts.example, region.limits)
+        return content(*resolve.all([region.read_at(ZERO + at, 1) for at in range(first, end)]))
+
+    read = graph.variables_in([pair.actual, *path.conditions])
+    is_junk = (x.owner == UNINITIALISED or x.attr[0] not in (BYTE, STATE, "leftover") for x in read)
+    is_in_place = goal.arguments.get("input", ZERO) is goal.arguments.get("output")
+    return Counterexample(
+        given(STATE) + given(KEYED), given("input"), is_in_place, pair.where, content(pair.expected),
+        content(pair.actual), given("key") if "key" in goal.arguments else key, any(is_junk),
+    )  # fmt: skip

@@ -1,0 +1,181 @@
+"""Holds one function to its contract, and says what that rests on."""
+
+from __future__ import annotations
+
+from functools import partial
+from itertools import chain
+from typing import NamedTuple
+
+from roundsmith.compiler.ir.exports import Export
+from roundsmith.prove import conventions, graph, terms
+from roundsmith.prove.affine import Affine, symbol
+from roundsmith.prove.contracts.common import Contract
+from roundsmith.prove.contracts.table import guesses_of, of_inner
+from roundsmith.prove.counterexamples import counterexample
+from roundsmith.prove.cpu import CX
+from roundsmith.prove.errors import Undecided, Violation
+from roundsmith.prove.explorer import Explorer, Fault
+from roundsmith.prove.facts import Facts
+from roundsmith.prove.goals import Goal, goals_of
+from roundsmith.prove.graph import GUESS, const, mask
+from roundsmith.prove.judge import Refuted
+from roundsmith.prove.memory import NeedsOneBuffer
+from roundsmith.prove.outputs import certify
+from roundsmith.prove.path import Path, each_case
+from roundsmith.prove.results import Counterexample, Status
+from roundsmith.prove.sampling import Samples
+from roundsmith.prove.scalar_rows import answer_of
+from roundsmith.prove.subject import Subject
+
+_UNITS = {"blocks": "block", "size": "byte", "aad_size": "byte of associated data", "iv_size": "byte of IV"}
+_UNITS |= {"key_bits": "bit of key", "iv_bits": "bit of IV"}
+_HAS_XGETBV = 27
+_LONGEST_RUN = 1 << 14
+"""In bytes, of a text on which a difference is looked for again with no stand-ins."""
+
+
+class Verdict(NamedTuple):
+    status: Status
+    detail: str = ""
+    counterexample: Counterexample | None = None
+    relied_on: tuple[tuple[int, str], ...] = ()
+    """The functions that it took by their contracts, each with that contract's name."""
+
+
+class Obligation:
+    def __init__(self, subject: Subject, row: Export, contract: Contract, address: int) -> None:
+        self._subject, self._row, self._contract, self._address = subject, row, contract, address
+        self._callees: dict[int, Contract | None] = {}
+        self._lengths = {r: symbol(r, mask(bits)) for r, bits in contract.parameters if bits and r in _UNITS}
+
+    def _callee(self, address: int) -> Contract | None:
+        if address not in self._callees:
+            # A function that calls itself finds no guess.
+            self._callees[address] = None
+            self._callees[address] = of_inner(self._subject, self._row, address) or self._guessed(address)
+        return self._callees[address]
+
+    def _guessed(self, address: int) -> Contract | None:
+        for contract in guesses_of(self._subject, self._row, address):
+            inner = Obligation(self._subject, self._row, contract, address)
+            inner._callees = self._callees
+            verdict = inner.settled()
+            if verdict.status == "proved" and not verdict.relied_on:
+                return contract
+            if "reads bytes" not in verdict.detail:
+                break
+        return None
+
+    def settled(self) -> Verdict:
+        try:
+            return self._placed(is_in_place=False)
+        except NeedsOneBuffer:
+            apart = self._placed(is_in_place=False, shows_both=False)
+            together = self._placed(is_in_place=True) if apart.status == "proved" else apart
+            return together._replace(relied_on=apart.relied_on + together.relied_on)
+
+    def _placed(self, is_in_place: bool, shows_both: bool = True) -> Verdict:
+        explorer = Explorer(self._subject, self._callee)
+        try:
+            self._run(explorer, is_in_place, shows_both, Facts())
+        except Fault as fault:
+            return Verdict("failed", self._at(fault.facts, is_in_place, fault))
+        except Refuted as found:
+            return self._confirmed(found, is_in_place)
+        except Undecided as cause:
+            explorer.doubts.append(cause)
+        if explorer.doubts:
+            return Verdict("undecided", str(explorer.doubts[0]))
+        if lacking := self._subject.code.first_beyond(self._subject.features):
+            return Verdict("failed", f"{lacking} is no instruction of the target")
+        return Verdict("proved", relied_on=tuple(explorer.relied_on))
+
+    def _run(
+        self, explorer: Explorer, is_in_place: bool, shows_both: bool, facts: Facts, is_plain: bool = False
+    ) -> None:
+        unsafe: list[Fault] = []
+        for goal in goals_of(self._subject, self._contract, self._address, is_in_place, facts):
+            self._goal = goal
+            if not shows_both:
+                goal.start.cpu.memory.twins = None
+            for end in explorer.returns(goal):
+                self._path = end
+                try:
+                    for path in each_case(end, partial(self._with_results_right, goal, is_plain)):
+                        self._require_safe(goal, path)
+                except Violation as cause:
+                    if explorer.is_taken(self._path):
+                        unsafe.append(Fault(str(cause), self._path.facts))
+                except Undecided as cause:
+                    explorer.doubts.append(cause)
+                    if len(explorer.doubts) > 1:
+                        return
+        if unsafe:
+            raise unsafe[0]
+
+    def _with_results_right(self, goal: Goal, is_plain: bool, path: Path) -> Path:
+        if not is_plain:
+            certify(goal, path)
+        goal.require_met(path)
+        return path
+
+    def _require_safe(self, goal: Goal, path: Path) -> None:
+        artifact, is_export = self._subject.artifact, self._contract.is_export
+        conventions.require_kept(goal.start.cpu, path.cpu, is_export)
+        if ("xgetbv", 0) in path.cpu.asked:
+            may_ask = terms.extract(answer_of("cpuid", 1, CX), _HAS_XGETBV, 1)
+            if not self._subject.judge.are_equal(path, [const(1, 1)], [may_ask]):
+                raise Violation("it may run XGETBV on a CPU that lacks it")
+        if path.leak and artifact.is_constant_time:
+            cause = f"at {self._subject.code.describe(path.leak.address)}, a secret"
+            is_guess = any(x.attr[0] == GUESS for x in graph.variables_in([path.leak.secret]))
+            if is_guess or len(set(Samples().of(path.leak.secret))) == 1:
+                raise Undecided(f"{cause} may decide an address, a branch or the time of an instruction")
+            raise Violation(f"{cause} decides an address, a branch or the time of an instruction")
+        if artifact.clears:
+            conventions.require_cleared(path.cpu, is_export, goal.expected.status is not None)
+
+    def _at(self, facts: Facts, is_in_place: bool, cause: Exception) -> str:
+        facts, lengths = facts.pinned(self._lengths.values()), []
+        for role, length in self._lengths.items():
+            unit, _, rest = _UNITS[role].partition(" ")
+            count = facts.example(length)
+            lengths.append(f"{count:,} {unit}{'s' * (count != 1)} {rest}".rstrip())
+        return f"on {', '.join(lengths)}{' in place' * is_in_place}, {cause}" if lengths else str(cause)
+
+    def _confirmed(self, found: Refuted, is_in_place: bool) -> Verdict:
+        """Looks for the difference again at the least lengths that it has, and a few steps beyond."""
+        numbers = [*self._lengths.values(), *self._goal.expected.record.numbers]
+        least = found.facts.pinned(numbers)
+        detail = self._at(least, is_in_place, found)
+        unit = self._subject.size if "blocks" in self._lengths else 1
+        text = self._lengths.get("blocks") or self._lengths.get("size")
+        step = self._subject.size // unit * self._subject.artifact.widest_step
+        floors = (
+            [text - least.example(text) - more for more in dict.fromkeys((1, step, 2 * step))] if text else []
+        )
+        longer = (found.facts.assuming(x).pinned(numbers) for x in floors if found.facts.allows(x))
+        # What a guess does not prove needs no counterexample.
+        for facts in () if self._contract.is_guess else chain([least], longer):
+            if any(facts.example(length) * unit > _LONGEST_RUN for length in self._lengths.values()):
+                break
+            pins = Facts(tuple(pin for x in numbers for pin in _pinned(facts, x)))
+            try:
+                self._run(explorer := Explorer(self._subject, None), is_in_place, False, pins, is_plain=True)
+                found.is_certain &= bool(explorer.doubts)
+            except Fault as fault:
+                return Verdict("failed", self._at(fault.facts, is_in_place, fault))
+            except Refuted as again:
+                example = None
+                if again.example and self._contract.parameters:
+                    example = counterexample(self._goal, self._path, again.facts, *again.example)
+                return Verdict("failed", self._at(again.facts, is_in_place, again), example)
+            except Undecided:
+                break
+        if found.is_certain:
+            return Verdict("failed", detail)
+        return Verdict("undecided", f"{detail}, as far as the prover can follow it")
+
+
+def _pinned(facts: Facts, x: Affine) -> tuple[Affine, Affine]:
+    return x - facts.example(x), -x + facts.example(x)
