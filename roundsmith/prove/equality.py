@@ -36,11 +36,6 @@ class Comparer:
         self._needs_matching, self._may_cut = False, True
         self._equal: set[tuple[Term, Term]] = set()
 
-    @property
-    def lemmas(self) -> tuple[int, int]:
-        """How many small differences were settled by trying every input, and how many by the solver."""
-        return self._matcher.by_enumeration, self._matcher.by_solver
-
     def difference(self, pairs: Sequence[tuple[Term, Term]], conditions: Sequence[Term]) -> Assignment | None:
         """None if the spec's side of each pair equals the kernel's, wherever the conditions hold."""
         pairs = [pair for pair in pairs if pair[0] is not pair[1] and pair not in self._equal]

@@ -47,7 +47,7 @@ class Matcher:
     def __init__(self, samples: Samples) -> None:
         self.normaliser, self._samples = Normaliser(), samples
         self._is_real: Callable[[Term], bool] = lambda _: False
-        self.by_enumeration = self.by_solver = self._failures = 0
+        self._failures = 0
         self.sources: dict[int, _Source] = {}
         self._spec_bits: set[int] = set()
         self._arithmetic: set[int] = set()
@@ -180,11 +180,9 @@ class Matcher:
             if not any(Samples().of(differs)) and not any(Samples(edge_values).of(differs)):
                 if differs.value == 0 or len(free) <= _MOST_ENUMERATED_BITS:
                     if _never_set(differs, sorted(free, key=lambda bit: (bit[0].number, bit[1]))):
-                        self.by_enumeration += 1
                         return True
                 else:
                     answer, questions = satisfy(differs), questions + 1
-                    self.by_solver += answer == "never"
                     if not isinstance(answer, dict) or questions == _MOST_QUESTIONS:
                         return answer == "never"
             # What only one side reads is likeliest to hide the reason why they agree.
