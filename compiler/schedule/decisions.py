@@ -57,8 +57,9 @@ class Decisions:
         named = [function for function in related if function.name == name]
         return (exact or named or related)[-1].loops if exact or related else []
 
-    def has_one_counter(self, shape: str) -> bool:
-        return all(function.one_counter for function in self.functions if function.shape == shape)
+    def has_one_counter(self, shape: str, if_unsaved: bool) -> bool:
+        """A search gains from one counter, and the heuristics lose by it."""
+        return next((each.one_counter for each in self.functions if each.shape == shape), if_unsaved)
 
     def text(self) -> str:
         return json.dumps({"format": FORMAT, **asdict(self)}, indent=1) + "\n"

@@ -76,7 +76,7 @@ def shape_in(decisions: Decisions, function: Function, target: X86) -> str:
 
 
 def widened(
-    module: Module, function: Function, blocks: int, target: X86, one_counter: bool = True
+    module: Module, function: Function, blocks: int, target: X86, one_counter: bool = False
 ) -> Skeleton:
     scratch = Module({}, module.tables)
     copy = interleave(scratch, function, blocks)
@@ -120,7 +120,7 @@ def schedule_function(module: Module, function: Function, target: X86, preferenc
         return Scheduled(skeleton_of(module, function, target), {})
     decisions = preferences.decisions or Decisions()
     loops = saved_loops(function, target, decisions)
-    one_counter = decisions.has_one_counter(shape_in(decisions, function, target))
+    one_counter = decisions.has_one_counter(shape_in(decisions, function, target), if_unsaved=False)
     given = preferences.blocks or (loops[0].blocks // function.lanes if loops else 0)
     widths = [given] if given else widths_to_try(module, function, target, None)
     skeletons = (widened(module, function, width, target, one_counter) for width in widths)

@@ -95,7 +95,7 @@ def plans_of(
         shapes.add(shape)
         widths, is_free = widths_to_try(module, function, target, asked), can_interleave(function)
         widths += more_widths.get(name, ()) if is_free and not asked else ()
-        one_counter = saved.has_one_counter(shape)
+        one_counter = saved.has_one_counter(shape, if_unsaved=True)
         every = {w: widened(module, function, w, target, one_counter).kernels for w in {1, *widths}}
         kernels = {width: every[width][: -len(every[1])] if width > 1 else every[1] for width in widths}
         is_saved = any(each.shape == shape for each in saved.functions)
