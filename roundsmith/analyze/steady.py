@@ -60,12 +60,15 @@ class Steady:
 
     @cached_property
     def blocks_per_trip(self) -> float:
-        """Of the outermost loop that runs in steady state."""
+        """Of the outermost loop that runs in steady state, but for one over stretches of the text."""
         loops = [
             (i.ip - i.near_branch_target, often)
             for i, often in self.executed
             if 0 < i.near_branch_target <= i.ip and not i.is_call_near
         ]
+        if self.subject.machine.bits == 32:
+            most = 2 * max(self.subject.artifact.widest_step, _WIDEST_SCALAR_STEP)
+            loops = [loop for loop in loops if loop[1] * most >= 1] or loops
         return 1 / max(loops)[1] if loops else 1
 
     def _trace_calls(self, step: int) -> int:
