@@ -30,7 +30,6 @@ SUBJECTS = [
     ("chacha20", "x86-64", {"rounds": 2}, ()),
     ("sha256", "zen3", {}, ()),
     ("poly1305", "x86-64", {}, ()),
-    ("chacha20-poly1305", "x86-64", {}, ()),
 ]
 _WITH_TABLES = {("rijndael", "pentium2")}
 _UNCLAIMED = re.compile("emms|vzeroupper|unwind|stack it|STACK_BYTES")

@@ -39,13 +39,12 @@ def seconds_to_prove(spec, target):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("specs", nargs="*", default=[*WITH_KEY_LENGTHS, *OTHERS])
     parser.add_argument("--target", action="append", help=f"by default {' and '.join(TARGETS)}")
     parser.add_argument("--write", action="store_true", help="rewrite docs/figures.md")
     arguments = parser.parse_args()
     targets = arguments.target or TARGETS
-    rows = [
-        [spec, *(seconds_to_prove(spec, each) for each in targets)] for spec in (*WITH_KEY_LENGTHS, *OTHERS)
-    ]
+    rows = [[spec, *(seconds_to_prove(spec, each) for each in targets)] for spec in arguments.specs]
     print(text := f"{table(['', *targets], rows)}\n\nMeasured on {cpu_name()}.")
     if arguments.write:
         rewrite(FIGURES, "proofs", text)

@@ -12,8 +12,11 @@ pytestmark = pytest.mark.slow
 
 FOLDER = ROOT / "generated"
 NAMES = sorted(str(path.relative_to(FOLDER)) for path in FOLDER.rglob("*.asm"))
-# Its loop that joins VAES and GHASH is undecided, and the rest takes a quarter of an hour.
-IN_PART = {"aes-gcm.asm": ("KS", "Supported", "Wipe")}
+# On some of their targets, the exports that encrypt are undecided.
+IN_PART = {
+    "aes-gcm.asm": ("KS", "Supported", "Wipe"),
+    "chacha20-poly1305.asm": ("KS", "IV", "AAD", "Tag", "Verify", "Supported", "Wipe"),
+}
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -191,7 +191,12 @@ FORMAT_1 = {
 
 
 def test_format_1_opens_whole():
-    assert json.loads(parse_decisions(json.dumps(FORMAT_1).encode(), "a.tuning").text()) == FORMAT_1
+    opened = json.loads(parse_decisions(json.dumps(FORMAT_1).encode(), "a.tuning").text())
+    # The keys that it lacks get what the release did.
+    for function in opened["functions"]:
+        assert function.pop("one_counter") is False
+        assert all(loop.pop("mmx") is True for loop in function["loops"])
+    assert opened == FORMAT_1
 
 
 @pytest.mark.parametrize(
