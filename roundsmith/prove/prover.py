@@ -100,24 +100,18 @@ def prove_artifact(
     pending = {task: export for _, export, task in wanted if task}
     while pending:
         # A function's callees are known only once it is proved.
-        batch, pending = list(pending.items()), {}
-        total = len(known) + len(batch)
-        progress(len(known), total)
+        batch, started, pending = list(pending.items()), {*known, *pending}, {}
+        progress(len(known), len(started))
         for number, verdict in as_done(library.settle, batch, jobs):
             task, export = batch[number]
             known[task] = verdict
-            pending |= {
-                callee: export for callee in _callees(task, verdict) if callee not in dict(batch) | known
-            }
-            progress(len(known), total + len(pending))
+            pending |= {callee: export for callee in _callees(task, verdict) if callee not in started}
+            progress(len(known), len(started) + len(pending))
             for n, (claim, _, root) in enumerate(wanted):
                 if root and n not in claims and (whole := _with_callees(known, root)):
                     status, detail, example, _ = whole
-                    report(
-                        claims.setdefault(
-                            n, replace(claim, status=status, detail=detail, counterexample=example)
-                        )
-                    )
+                    claims[n] = replace(claim, status=status, detail=detail, counterexample=example)
+                    report(claims[n])
     in_order = tuple(claims[n] for n in sorted(claims))
     not_proved = dict.fromkeys(claim.function for claim in in_order if claim.status != "proved")
     return Proof(in_order, meaning_of(artifact), tuple(not_proved))
