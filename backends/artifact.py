@@ -1,7 +1,7 @@
 """What a back end hands over: one kernel's files and the facts needed to call it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Literal
 
@@ -64,6 +64,10 @@ class Artifact:
     @cached_property
     def exports(self) -> Exports:
         return Exports(self.signature, self.modes)
+
+    def __getstate__(self) -> dict[str, object]:
+        """The rows of `exports` hold lambdas, which cannot be sent to a worker."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @property
     def every_feature(self) -> frozenset[str]:

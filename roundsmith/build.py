@@ -241,10 +241,10 @@ def _joined(program: Program, parts: Sequence[Part], options: Options, pinned: i
     first, chosen = parts[pinned or 0], parts if pinned is None else [parts[pinned]]
     module, layout, compiled, owners, choices = first.module, first.layout, first.compiled, {}, None
     if len(parts) > 1:
-        members = [Member(tag_of(part.machine), part.module, part.layout) for part in parts]
+        members = [Member(tag_of(part.machine.name), part.module, part.layout) for part in parts]
         library = Library(members, Exports(program.signature, options.modes), pinned)
         module, layout = library.module, library.layout
-        platforms = [replace(part.platform, tag=tag_of(part.machine)) for part in parts]
+        platforms = [replace(part.platform, tag=tag_of(part.machine.name)) for part in parts]
         owners = {name: platforms[n] for name, n in library.owners.items() if name in module.functions}
         if pinned is None:
             features = {part.machine.name: features_of(part.machine, options) for part in parts}

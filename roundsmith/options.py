@@ -65,7 +65,7 @@ def machines_of(options: Options) -> list[Machine]:
             raise InputError(f"{start} are 32-bit and 64-bit; build a library for each")
         if not first.cpuid_features & OPTIONAL_FEATURES < second.cpuid_features & OPTIONAL_FEATURES:
             raise InputError(f"{start} cannot be ranked by their instruction sets; leave one out")
-    if len({tag_of(machine) for machine in machines}) < len(machines):
+    if len({tag_of(machine.name) for machine in machines}) < len(machines):
         raise InputError(f"--target {options.target}: two of these have the same name; rename one")
     return machines
 
@@ -121,8 +121,8 @@ def validate_targets(machines: Sequence[Machine], options: Options) -> None:
         raise InputError(f"--cet: {least.name} faults on endbr32; leave it out, or use a later target")
 
 
-def tag_of(machine: Machine) -> str:
-    return re.sub(r"[^A-Za-z0-9]", "_", machine.name)
+def tag_of(target: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]", "_", target)
 
 
 def features_of(machine: Machine, options: Options) -> frozenset[str]:

@@ -14,7 +14,7 @@ from roundsmith.compiler.elaborate.api_builder import EKEY, U32
 from roundsmith.compiler.ir.builder import Builder, Values
 from roundsmith.compiler.ir.core import INDEX, NOTHING, Access, Function, Module, Op, Table, unique_name
 from roundsmith.compiler.ir.exports import Export, Exports
-from roundsmith.compiler.ir.layout import Layout, Slot
+from roundsmith.compiler.ir.layout import CHOICE, FIRST_TARGET, NONE_RUNS, NOT_ASKED, Layout, Slot
 from roundsmith.compiler.ir.regions import WIPED
 from roundsmith.compiler.ir.rewriter import Copier
 from roundsmith.compiler.ir.verify import verify
@@ -25,9 +25,7 @@ from roundsmith.compiler.x86.emit.generate import routine_of, skeleton_of
 from roundsmith.compiler.x86.isa.instructions import Instruction, Label, Mem, Operand
 from roundsmith.compiler.x86.select.target import X86
 
-CHOICE = ".target"
 _ASK = "ask_the_cpu"
-_NOT_ASKED, _NONE_RUNS, _FIRST_TARGET = range(3)
 
 
 @dataclass(frozen=True)
@@ -81,10 +79,10 @@ class Library:
     def _add_chooser(self) -> None:
         def best_of(numbers: Sequence[int]) -> Values:
             if not numbers:
-                return [b.const(_NONE_RUNS, INDEX)]
+                return [b.const(NONE_RUNS, INDEX)]
             runs = b.ne(b.call(self.members[numbers[-1]].name("Supported"), [], INDEX), 0)
             return b.branch(
-                runs, lambda: [b.const(_FIRST_TARGET + numbers[-1], INDEX)], partial(best_of, numbers[:-1])
+                runs, lambda: [b.const(FIRST_TARGET + numbers[-1], INDEX)], partial(best_of, numbers[:-1])
             )
 
         (b := Builder(self.module, _ASK)).flag_bits = INDEX
@@ -95,7 +93,7 @@ class Library:
     def _asked(self, b: Builder) -> Op:
         """Threads that race here all store the same."""
         known = b.append(Op("recall", INDEX))
-        return b.branch(b.eq(known, _NOT_ASKED), lambda: [b.call(_ASK, [], INDEX)], lambda: [known])[0]
+        return b.branch(b.eq(known, NOT_ASKED), lambda: [b.call(_ASK, [], INDEX)], lambda: [known])[0]
 
     def _export(self, model: Function, row: Export) -> Function:
         name, parameters = model.name, model.body.parameters
@@ -104,7 +102,7 @@ class Library:
         bits, (least, *better) = INDEX if model.body.results else NOTHING, self.members
         if name == "Supported":
             return b.finish(
-                b.ne(self._asked(b), _NONE_RUNS)
+                b.ne(self._asked(b), NONE_RUNS)
                 if better
                 else b.call(self.members[least].name(name), [], bits)
             )
@@ -115,7 +113,7 @@ class Library:
             return b.finish()
 
         asks = bool(better) and (row.stage == "keying" or not ekey)
-        chosen, first = (self._asked(b), _FIRST_TARGET) if asks else (ekey and b.load(INDEX, ekey, choice), 0)
+        chosen, first = (self._asked(b), FIRST_TARGET) if asks else (ekey and b.load(INDEX, ekey, choice), 0)
 
         def call(number: int) -> Values:
             status = b.call(self.members[number].name(name), b.parameters, bits)

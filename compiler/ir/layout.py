@@ -7,6 +7,10 @@ from roundsmith.compiler.ir.core import INDEX, storage_size
 from roundsmith.dsl.types import Int, Type, Word, element_count, scalar_of
 
 ALIGNMENT = 16
+CHOICE = ".target"
+"""In a library of several targets, the slot with the number of the one that was chosen."""
+NOT_ASKED, NONE_RUNS, FIRST_TARGET = range(3)
+"""What such a library remembers of the CPU."""
 _LARGE = 256
 
 

@@ -63,7 +63,8 @@ OPTIONAL_FEATURES = frozenset(FEATURES)
 EXTENSIONS = {row.extension: name for name, row in FEATURES.items() if row.extension}
 WITH_ANY_EXTENSION = frozenset({"SSE3", "SSSE3", "SSE4_1"})
 """No CPU has one of the extensions without these."""
-_HAS_XGETBV = 1 << 27
+XGETBV_BIT = 27
+"""In ecx, after CPUID's leaf 1."""
 _FOR_VECTORS = {"SSE", "SSE2", "SSE3", *(name for name, row in FEATURES.items() if row.kind == "vector")}
 
 
@@ -97,6 +98,6 @@ def requirements(features: Set[str]) -> Requirements:
     for row in rows:
         bits[row.leaf, row.register] |= 1 << row.bit
     if state:
-        bits[1, "ecx"] |= _HAS_XGETBV
+        bits[1, "ecx"] |= 1 << XGETBV_BIT
     probes = tuple(Probe(*place, bits[place]) for place in sorted(bits, key=lambda place: place[0]))
     return Requirements(max((probe.leaf for probe in probes), default=0), probes, state)

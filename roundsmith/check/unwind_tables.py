@@ -17,6 +17,7 @@ from roundsmith.run import Image
 _NAMES = {32: "RAX RCX RDX RBX RSP RBP RSI RDI"}
 _NAMES[64] = "RAX RDX RCX RBX RSI RDI RBP RSP R8 R9 R10 R11 R12 R13 R14 R15"
 """In DWARF's order. The return address has the next number."""
+_UNREADABLE = (DWARFError, ELFError, AssertionError, LookupError, ValueError, RecursionError)
 
 
 class Unwindable(NamedTuple):
@@ -40,7 +41,7 @@ class FrameRules:
         try:
             for section in sections:
                 self._read(image.read(section.start, section.end - section.start), section.start)
-        except (DWARFError, ELFError, AssertionError, LookupError, ValueError, RecursionError):
+        except _UNREADABLE:
             self._damage = "`.eh_frame` cannot be read"
         self._rows.sort(key=lambda row: row[0])
         self._starts = [row[0] for row in self._rows]
@@ -89,7 +90,11 @@ class FrameRules:
     ) -> int | None:
         """Of the kind that describes an aligned frame: a register, then loads and additions."""
         value = None
-        for step in self._parsed(tuple(expression)):
+        try:
+            steps = self._parsed(tuple(expression))
+        except _UNREADABLE:
+            return None
+        for step in steps:
             if step.op_name.startswith("DW_OP_breg") and (number := step.op - 0x70) < len(self._registers):
                 value = registers.get(self._registers[number])
             understood = ("DW_OP_breg", "DW_OP_plus_uconst", "DW_OP_deref")

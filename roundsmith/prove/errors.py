@@ -11,12 +11,16 @@ class Violation(Exception):
     """The code does what no kernel may, whatever the data."""
 
 
-class MayStray(Undecided):
-    """An address that depends on data is not known to stay in bounds. It leaves them if `flag` is set."""
+class OutOfBounds(Violation):
+    pass
 
-    def __init__(self, cause: str, flag: Term) -> None:
+
+class MayViolate(Undecided):
+    """The code breaks a rule if `flag` is set, and `fault` then says which."""
+
+    def __init__(self, cause: str, flag: Term, fault: str = "") -> None:
         super().__init__(cause)
-        self.flag = flag
+        self.flag, self.fault = flag, fault or f"{cause}; for some data it is out of bounds"
 
 
 class Impossible(Exception):

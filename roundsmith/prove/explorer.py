@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from functools import partial, reduce
+from functools import partial
+from typing import NamedTuple
 
 from roundsmith.prove import conventions, graph, terms
 from roundsmith.prove.calls import KEYED, STATE, Call
@@ -13,19 +14,19 @@ from roundsmith.prove.code import JUMPS
 from roundsmith.prove.contracts.common import Contract
 from roundsmith.prove.cpu import Decoded
 from roundsmith.prove.deadline import require_time
-from roundsmith.prove.errors import MayStray, Undecided, Violation
+from roundsmith.prove.errors import MayViolate, Undecided, Violation
 from roundsmith.prove.facts import Facts, Split
 from roundsmith.prove.goals import Goal
-from roundsmith.prove.graph import GUESS, PUBLIC, SECRET, Term, const
+from roundsmith.prove.graph import PUBLIC, SECRET, Term, const
 from roundsmith.prove.induction import Induction, IsShort, Lessons
 from roundsmith.prove.judge import Refuted
 from roundsmith.prove.lengths import is_set, modular
 from roundsmith.prove.outputs import certify
 from roundsmith.prove.path import Leak, Path, each_case
 from roundsmith.prove.resolving import Resolver
-from roundsmith.prove.sampling import Samples, edge_values
 from roundsmith.prove.scalar_rows import holds
 from roundsmith.prove.subject import Subject
+from roundsmith.prove.witnesses import can_be_set
 
 _MOST_STEPS = 1_500_000
 """On one path."""
@@ -45,9 +46,14 @@ Contracts = Callable[[int], Contract | None]
 class Fault(Exception):
     """A rule that the kernel breaks, on a path that some call takes."""
 
-    def __init__(self, cause: str, facts: Facts) -> None:
+    def __init__(self, cause: str, facts: Facts, rule: type[Violation] = Violation) -> None:
         super().__init__(cause)
-        self.facts = facts
+        self.facts, self.rule = facts, rule
+
+
+class Doubt(NamedTuple):
+    cause: str
+    facts: Facts
 
 
 class Explorer:
@@ -57,7 +63,7 @@ class Explorer:
         self._lessons: dict[int, Lessons] = defaultdict(Lessons)
         self._forks = 0
         self.relied_on: dict[tuple[int, str], None] = {}
-        self.doubts: list[Exception] = []
+        self.doubts: list[Doubt] = []
         """Why some paths could not be followed."""
 
     def returns(self, goal: Goal) -> Iterator[Path]:
@@ -75,21 +81,15 @@ class Explorer:
             except Split as split:
                 followers = path.sides(split)
             except Violation as cause:
-                self._blame(path, f"at {self._code.describe(path.address)}, {cause}")
+                if self.is_taken(path):
+                    raise Fault(self._placed(path, str(cause)), path.facts, type(cause)) from None
                 followers = []
             except Undecided as cause:
-                if isinstance(cause, MayStray) and self._strays(path, cause.flag):
-                    where = self._code.describe(path.address)
-                    raise Fault(
-                        f"at {where}, {cause}; for some data it is out of bounds", path.facts
-                    ) from None
-                text = str(cause)
-                doubt = Undecided(
-                    text if text.startswith("at ") else f"at {self._code.describe(path.address)}, {text}"
-                )
+                if isinstance(cause, MayViolate) and can_be_set(path, cause.flag):
+                    raise Fault(self._placed(path, cause.fault), path.facts) from None
                 if jump is not None or len(self.doubts) >= _TRIPS_IN_DOUBT:
-                    raise doubt from cause
-                self.doubts.append(doubt)
+                    raise Undecided(self._placed(path, str(cause))) from cause
+                self.doubts.append(Doubt(self._placed(path, str(cause)), path.facts))
                 followers = []
             if followers is None:
                 yield path
@@ -101,15 +101,8 @@ class Explorer:
         conditions = Resolver(path, path.facts).all(path.conditions)
         return not conditions or bool(self._subject.judge.comparer.example(conditions))
 
-    def _blame(self, path: Path, cause: str) -> None:
-        if self.is_taken(path):
-            raise Fault(cause, path.facts) from None
-
-    def _strays(self, path: Path, flag: Term) -> bool:
-        strays = reduce(terms.and_, path.conditions, flag)
-        if any(x.attr[0] in (GUESS, graph.LENGTH) for x in graph.variables_in([strays])):
-            return False
-        return any(Samples().of(strays)) or any(Samples(edge_values).of(strays))
+    def _placed(self, path: Path, cause: str) -> str:
+        return cause if cause.startswith("at ") else f"at {self._code.describe(path.address)}, {cause}"
 
     def _advanced(self, path: Path, jump: int | None) -> list[Path] | None:
         """Takes it as far as it goes alone. An instruction that splits it is done again on each side."""
@@ -131,7 +124,8 @@ class Explorer:
                 if (target := cpu.leave_function()) is conventions.caller(code.bits) and jump is None:
                     return None
                 if target.value is None:
-                    raise Undecided("it may not return to its caller")
+                    is_astray = terms.invert(terms.eq(target, conventions.caller(code.bits)))
+                    raise MayViolate("it may not return", is_astray, "it does not return to its caller")
                 path.address = target.value
                 if self._contracts and jump is None and self._goal.expected.record.drivers:
                     return list(each_case(path, partial(catch_up, self._goal)))

@@ -15,7 +15,8 @@ Result = TypeVar("Result")
 Model = dict[int, int]
 """A value for each symbol that is no quotient. An absent one is 0."""
 
-_STEPS = 2_000_000
+_ATTEMPTS = ((6, 50_000), (6, 2_000_000), (2, 2_000_000))
+"""Which of Z3's solvers for arithmetic, and its steps. What the first has learnt can lead it astray."""
 _MODELS_KEPT = 6
 _MOST_PICKS = 1 << 13
 
@@ -50,9 +51,9 @@ def _meaning(number: int) -> Any:
 class _Solver:
     """Paths are explored depth first, so most of what it holds serves the next question too."""
 
-    def __init__(self) -> None:
+    def __init__(self, arithmetic: int, steps: int) -> None:
         self._z3 = z3.SimpleSolver()
-        self._z3.set("rlimit", _STEPS)
+        self._z3.set("arith.solver", arithmetic, "rlimit", steps)
         self._held: list[tuple[Affine, frozenset[int]]] = []
         """Each with the symbols that have their meaning by then."""
 
@@ -90,7 +91,11 @@ _solver = functools.cache(_Solver)
 
 @functools.lru_cache(1 << 16)
 def _solved(constraints: tuple[Affine, ...]) -> Model | bool:
-    return _solver().model(constraints)
+    for attempt in _ATTEMPTS:
+        if (answer := _solver(*attempt).model(constraints)) is not True:
+            break
+        _solver.cache_clear()
+    return answer
 
 
 class Facts:

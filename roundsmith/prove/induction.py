@@ -41,7 +41,9 @@ class Step(NamedTuple):
     def after(self, facts: Facts, trips: Affine) -> Term:
         if self.first.level == PUBLIC:
             return term_of(modular(facts, self.first) + trips * self.size, self.first.width)
-        return terms.add(self.first, term_of(trips * self.size, self.first.width))
+        (base, offset), moved = terms.offset_of(self.first), trips * self.size
+        total = terms.add(base, term_of(moved.moving, base.width))
+        return terms.add(total, const(offset + moved.constant, base.width))
 
 
 @dataclass

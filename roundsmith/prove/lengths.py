@@ -30,6 +30,8 @@ def term_of(x: Affine, width: int) -> Term:
 
 def flag_of(x: Affine) -> Term:
     """Set where it is not negative."""
+    if x.parts and x.parts[0][1] < 0:
+        return terms.invert(flag_of(-x - 1))
     return graph.variable((FLAG, x), 1)
 
 

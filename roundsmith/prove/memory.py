@@ -5,15 +5,16 @@ from __future__ import annotations
 import bisect
 import copy
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 from roundsmith.prove import graph, terms
 from roundsmith.prove.affine import ZERO, Affine
-from roundsmith.prove.errors import MayStray, Undecided, Violation
+from roundsmith.prove.errors import MayViolate, OutOfBounds, Undecided, Violation
 from roundsmith.prove.facts import Facts
 from roundsmith.prove.graph import POINTER, PUBLIC, SECRET, Term, const
 from roundsmith.prove.indices import Choice, Scaled, choice_of, picks
-from roundsmith.prove.lengths import modular, pointer_in
+from roundsmith.prove.lengths import modular, pointer_in, term_of
 from roundsmith.prove.regions import CELL, Region, Text
 from roundsmith.run import Image
 
@@ -22,7 +23,7 @@ class Tables:
     """The read-only data of a kernel. Each table reaches from its symbol to the next."""
 
     def __init__(self, image: Image) -> None:
-        self._image, self.span = image, (image.base, image.base + len(image.data))
+        self._image = image
         edges = [edge for section in image.sections for edge in (section.start, section.end)]
         self._starts = sorted({*image.symbols.values(), *edges})
         self._regions: dict[int, Region] = {}
@@ -40,6 +41,13 @@ class Tables:
             name, end = self._image.locate(start), self._starts[position]
             self._regions[start] = Region(name, start, end, self._cell, 64, is_writable=False)
         return self._regions[start]
+
+    def around(self, address: int) -> tuple[Affine, Affine]:
+        """The ends of its table, or with none, those of the kernel."""
+        image, section = self._image, self._image.section_at(address)
+        if section is None or section.writable:
+            return ZERO + image.base, ZERO + (image.base + len(image.data))
+        return self.at(address).limits
 
     def _cell(self, address: int) -> Term:
         return const(int.from_bytes(self._image.read(address, CELL), "little"), 8 * CELL)
@@ -67,7 +75,7 @@ class Place(NamedTuple):
             inside = range(region.start - offset, region.end - offset - size + 1)
             outside = terms.table([const(n is not None and n not in inside, 1) for n in choice.offsets])
             cause = f"an index may reach {_bytes_of(region, offset, end, region.end)}"
-            raise MayStray(cause, terms.lookup(outside, choice.selector))
+            raise MayViolate(cause, terms.lookup(outside, choice.selector))
         if alignment > 1 and any(n % alignment for n in (region.alignment, offset, *(choice or ((), ()))[1])):
             raise _misaligned(region, alignment)
         if verb == "writes" and region.writable is not None:
@@ -97,10 +105,10 @@ def _bytes_of(region: Region, start: int, stop: int, end: int) -> str:
     return f"bytes {start - first} to {stop - 1 - first} of {region.name}, which has {end - first}"
 
 
-def _outside(region: Region, start: int, stop: int, end: int, verb: str) -> Violation:
+def _outside(region: Region, start: int, stop: int, end: int, verb: str) -> OutOfBounds:
     if region.start < 0:
-        return Violation(f"it {verb} outside its frame, {start - region.start} bytes from its bottom")
-    return Violation(f"it {verb} {_bytes_of(region, start, stop, end)}")
+        return OutOfBounds(f"it {verb} outside its frame, {start - region.start} bytes from its bottom")
+    return OutOfBounds(f"it {verb} {_bytes_of(region, start, stop, end)}")
 
 
 def _misaligned(region: Region, alignment: int) -> Violation:
@@ -151,7 +159,15 @@ class Memory:
         pointer, offset = pointer_in(modular(self._facts, address))
         if pointer not in self.regions or pointer is None:
             raise Undecided("a pointer is not known to lie in a buffer")
-        return pointer, offset
+        return pointer, self._unwrapped(self.regions[pointer], offset)
+
+    def _unwrapped(self, region: Region, offset: Affine) -> Affine:
+        """Of the offsets that give the same address, the one that lies in the region, if one does."""
+        facts, (first, end) = self._facts, region.limits
+        if facts.holds(offset - first) and facts.holds(end - offset):
+            return offset
+        wrapped = first + facts.divided(offset - first, 1 << self._bits)[1]
+        return wrapped if facts.holds(end - wrapped) else offset
 
     def check(self, region: Region, start: Affine, stop: Affine, verb: str, alignment: int = 1) -> None:
         facts, (first, end) = self._facts, region.limits
@@ -176,6 +192,13 @@ class Memory:
 
     def place(self, parts: Sequence[Scaled], displacement: int) -> Place:
         """The address is a sum of multiples of terms, which wraps around."""
+        try:
+            return self._place(parts, displacement)
+        except Undecided as cause:
+            fault = "for some data, or with what nothing has set, its address is out of bounds"
+            raise MayViolate(str(cause), self._is_astray(parts, displacement), fault) from None
+
+    def _place(self, parts: Sequence[Scaled], displacement: int) -> Place:
         region, pending, moving = None, list(parts), ZERO
         indices: list[Scaled] = []
         while pending:
@@ -204,10 +227,7 @@ class Memory:
         if indices:
             for _, x in indices:
                 self.must_be_public(x)
-            try:
-                more, choice = choice_of(indices)
-            except Undecided as cause:
-                raise MayStray(str(cause), self._is_far(indices, displacement, region)) from None
+            more, choice = choice_of(indices)
             displacement += more
         if region is None:
             address = displacement & graph.mask(self._bits)
@@ -215,18 +235,22 @@ class Memory:
                 return Place(self, self.regions[self.statics[address]], 0)
             return Place(self, self._tables.at(address), address, choice)
         offset = graph.signed(displacement, self._bits)
-        if not isinstance(region, Text):
-            return Place(self, region, offset, choice, moving if moving.parts else None)
+        if not isinstance(region, Text) and not moving.parts:
+            return Place(self, region, offset, choice)
         if choice:
             raise Undecided(f"data picks a place in {region.name}")
-        return Place(self, region, offset, None, moving)
+        at = self._unwrapped(region, moving + offset)
+        return Place(self, region, at.constant, None, at.moving)
 
-    def _is_far(self, indices: Sequence[Scaled], displacement: int, region: Region | None) -> Term:
-        """A flag that is set only if the address is outside its region, or, with none, outside the kernel."""
-        total = const(displacement, self._bits)
-        for scale, x in indices:
-            total = terms.add(total, terms.mul(terms.resize(x, self._bits), const(scale, self._bits)))
-        if any(term in self.regions for term in graph.in_order([total])):
-            return const(0, 1)
-        start, end = (region.start, region.end) if region else self._tables.span
-        return terms.lt(const(max(0, end - start), self._bits), terms.sub(total, const(start, self._bits)))
+    def _is_astray(self, parts: Sequence[Scaled], displacement: int) -> Term:
+        """A flag that is set only if the address is in no buffer or frame, and not in its table."""
+        bits, address = self._bits, const(displacement, self._bits)
+        for scale, x in parts:
+            address = terms.add(address, terms.mul(terms.resize(x, bits), const(scale, bits)))
+        spans = [(const(0, bits), *self._tables.around(terms.offset_of(address)[1] & graph.mask(bits)))]
+        spans += [(pointer, *region.limits) for pointer, region in self.regions.items()]
+        flags = (
+            terms.lt(terms.sub(terms.sub(address, base), term_of(start, bits)), term_of(end - start, bits))
+            for base, start, end in spans
+        )
+        return terms.invert(reduce(terms.or_, flags))

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
 from roundsmith.compiler.ir.exports import Export
+from roundsmith.compiler.machines.features import XGETBV_BIT
 from roundsmith.prove import conventions, graph, terms
 from roundsmith.prove.affine import Affine, symbol
 from roundsmith.prove.contracts.common import Contract
 from roundsmith.prove.contracts.table import guesses_of, of_inner
 from roundsmith.prove.counterexamples import counterexample
 from roundsmith.prove.cpu import CX
-from roundsmith.prove.errors import Undecided, Violation
-from roundsmith.prove.explorer import Explorer, Fault
+from roundsmith.prove.deadline import OutOfTime
+from roundsmith.prove.errors import OutOfBounds, Undecided, Violation
+from roundsmith.prove.explorer import Doubt, Explorer, Fault
 from roundsmith.prove.facts import Facts
 from roundsmith.prove.goals import Goal, goals_of
 from roundsmith.prove.graph import GUESS, const, mask
@@ -29,7 +33,6 @@ from roundsmith.prove.subject import Subject
 
 _UNITS = {"blocks": "block", "size": "byte", "aad_size": "byte of associated data", "iv_size": "byte of IV"}
 _UNITS |= {"key_bits": "bit of key", "iv_bits": "bit of IV"}
-_HAS_XGETBV = 27
 _LONGEST_RUN = 1 << 14
 """In bytes, of a text on which a difference is looked for again with no stand-ins."""
 
@@ -46,6 +49,9 @@ class Obligation:
     def __init__(self, subject: Subject, row: Export, contract: Contract, address: int) -> None:
         self._subject, self._row, self._contract, self._address = subject, row, contract, address
         self._callees: dict[int, Contract | None] = {}
+        self._broken: type[Violation] | None = None
+        self._numbers: list[Affine] = []
+        """What the latest case of the contract has planted in memory."""
         self._lengths = {r: symbol(r, mask(bits)) for r, bits in contract.parameters if bits and r in _UNITS}
 
     def _callee(self, address: int) -> Contract | None:
@@ -62,7 +68,7 @@ class Obligation:
             verdict = inner.settled()
             if verdict.status == "proved" and not verdict.relied_on:
                 return contract
-            if "reads bytes" not in verdict.detail:
+            if inner._broken is not OutOfBounds:
                 break
         return None
 
@@ -79,13 +85,15 @@ class Obligation:
         try:
             self._run(explorer, is_in_place, shows_both, Facts())
         except Fault as fault:
+            self._broken = fault.rule
             return Verdict("failed", self._at(fault.facts, is_in_place, fault))
         except Refuted as found:
             return self._confirmed(found, is_in_place)
         except Undecided as cause:
-            explorer.doubts.append(cause)
-        if explorer.doubts:
-            return Verdict("undecided", str(explorer.doubts[0]))
+            explorer.doubts.append(Doubt(str(cause), Facts()))
+        for doubt, facts in explorer.doubts[:1]:
+            failures = filter(None, self._plain_runs(facts, is_in_place))
+            return next(failures, Verdict("undecided", doubt))
         if lacking := self._subject.code.first_beyond(self._subject.features):
             return Verdict("failed", f"{lacking} is no instruction of the target")
         return Verdict("proved", relied_on=tuple(explorer.relied_on))
@@ -95,7 +103,7 @@ class Obligation:
     ) -> None:
         unsafe: list[Fault] = []
         for goal in goals_of(self._subject, self._contract, self._address, is_in_place, facts):
-            self._goal = goal
+            self._goal, self._numbers = goal, goal.expected.record.numbers
             if not shows_both:
                 goal.start.cpu.memory.twins = None
             for end in explorer.returns(goal):
@@ -107,7 +115,7 @@ class Obligation:
                     if explorer.is_taken(self._path):
                         unsafe.append(Fault(str(cause), self._path.facts))
                 except Undecided as cause:
-                    explorer.doubts.append(cause)
+                    explorer.doubts.append(Doubt(str(cause), end.facts))
                     if len(explorer.doubts) > 1:
                         return
         if unsafe:
@@ -123,7 +131,7 @@ class Obligation:
         artifact, is_export = self._subject.artifact, self._contract.is_export
         conventions.require_kept(goal.start.cpu, path.cpu, is_export)
         if ("xgetbv", 0) in path.cpu.asked:
-            may_ask = terms.extract(answer_of("cpuid", 1, CX), _HAS_XGETBV, 1)
+            may_ask = terms.extract(answer_of("cpuid", 1, CX), XGETBV_BIT, 1)
             if not self._subject.judge.are_equal(path, [const(1, 1)], [may_ask]):
                 raise Violation("it may run XGETBV on a CPU that lacks it")
         if path.leak and artifact.is_constant_time:
@@ -144,37 +152,43 @@ class Obligation:
         return f"on {', '.join(lengths)}{' in place' * is_in_place}, {cause}" if lengths else str(cause)
 
     def _confirmed(self, found: Refuted, is_in_place: bool) -> Verdict:
-        """Looks for the difference again at the least lengths that it has, and a few steps beyond."""
-        numbers = [*self._lengths.values(), *self._goal.expected.record.numbers]
-        least = found.facts.pinned(numbers)
-        detail = self._at(least, is_in_place, found)
-        unit = self._subject.size if "blocks" in self._lengths else 1
-        text = self._lengths.get("blocks") or self._lengths.get("size")
-        step = self._subject.size // unit * self._subject.artifact.widest_step
-        floors = (
-            [text - least.example(text) - more for more in dict.fromkeys((1, step, 2 * step))] if text else []
-        )
-        longer = (found.facts.assuming(x).pinned(numbers) for x in floors if found.facts.allows(x))
-        # What a guess does not prove needs no counterexample.
-        for facts in () if self._contract.is_guess else chain([least], longer):
-            if any(facts.example(length) * unit > _LONGEST_RUN for length in self._lengths.values()):
-                break
-            pins = Facts(tuple(pin for x in numbers for pin in _pinned(facts, x)))
-            try:
-                self._run(explorer := Explorer(self._subject, None), is_in_place, False, pins, is_plain=True)
-                found.is_certain &= bool(explorer.doubts)
-            except Fault as fault:
-                return Verdict("failed", self._at(fault.facts, is_in_place, fault))
-            except Refuted as again:
-                example = None
-                if again.example and self._contract.parameters:
-                    example = counterexample(self._goal, self._path, again.facts, *again.example)
-                return Verdict("failed", self._at(again.facts, is_in_place, again), example)
-            except Undecided:
-                break
-        if found.is_certain:
+        detail = self._at(found.facts.pinned([*self._lengths.values(), *self._numbers]), is_in_place, found)
+        is_certain = found.is_certain
+        for failure in self._plain_runs(found.facts, is_in_place):
+            if failure:
+                return failure
+            is_certain = False
+        if is_certain:
             return Verdict("failed", detail)
         return Verdict("undecided", f"{detail}, as far as the prover can follow it")
+
+    def _plain_runs(self, facts: Facts, is_in_place: bool) -> Iterator[Verdict | None]:
+        """With no stand-ins, at the least lengths of these facts and a few steps beyond. None for a pass."""
+        unit = self._subject.size if "blocks" in self._lengths else 1
+        # What a guess does not prove needs no counterexample.
+        with contextlib.suppress(Undecided, OutOfTime):
+            for pins in () if self._contract.is_guess else self._short_calls(facts, unit):
+                if any(pins.example(length) * unit > _LONGEST_RUN for length in self._lengths.values()):
+                    return
+                try:
+                    self._run(explorer := Explorer(self._subject, None), is_in_place, False, pins, True)
+                except Fault as fault:
+                    yield Verdict("failed", self._at(fault.facts, is_in_place, fault))
+                except Refuted as found:
+                    example = None
+                    if found.example and self._contract.parameters:
+                        example = counterexample(self._goal, self._path, found.facts, *found.example)
+                    yield Verdict("failed", self._at(found.facts, is_in_place, found), example)
+                else:
+                    yield from [] if explorer.doubts else [None]
+
+    def _short_calls(self, facts: Facts, unit: int) -> Iterator[Facts]:
+        numbers = [*self._lengths.values(), *self._numbers]
+        least, text = facts.pinned(numbers), self._lengths.get("blocks") or self._lengths.get("size")
+        step = self._subject.size // unit * self._subject.artifact.widest_step
+        floors = [text - least.example(text) - n for n in dict.fromkeys((1, step, 2 * step))] if text else []
+        for each in chain([least], (facts.assuming(x).pinned(numbers) for x in floors if facts.allows(x))):
+            yield Facts(tuple(pin for x in numbers for pin in _pinned(each, x)))
 
 
 def _pinned(facts: Facts, x: Affine) -> tuple[Affine, Affine]:

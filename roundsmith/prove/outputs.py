@@ -159,7 +159,8 @@ class _Batch:
         (generic,) = terms.substituted(
             [expected], (pieces | {x: self._byte(0, n) for x, n in leaves.items()}).get
         )
-        return _Block(facts, actual, generic, leaves, number)
+        resolve = Resolver(self._path, facts)
+        return _Block(facts, actual, generic, {resolve(x): n for x, n in leaves.items()}, number)
 
     def _sum(self, facts: Facts, x: Term, number: Affine) -> tuple[list[Term], int] | None:
         """If it is a block's counter plus other things: the unknown ones, and the constant."""

@@ -59,8 +59,7 @@ class Library:
                 gc.collect(0)
 
     def _settled(self, task: Task, export: str) -> Verdict:
-        # A copy, since an artifact that has listed its exports cannot be sent to a worker.
-        artifact = replace(self.artifact)
+        artifact = self.artifact
         code, row = Code(link(artifact.content)), artifact.exports[export]
         subject = Subject(artifact, code, self.program, self.layouts[task.member], task.variant, task.member)
         contract = of_inner(subject, row, task.address) if task.contract else of_export(subject, row)

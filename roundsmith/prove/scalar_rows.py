@@ -1,11 +1,11 @@
-"""What each instruction on general registers means, one row a mnemonic. Jumps are in `executor.py`."""
+"""What each instruction on general registers means, one row a mnemonic. Jumps are in `explorer.py`."""
 
 from collections.abc import Callable
 from functools import partial, reduce
 
 from roundsmith.prove import graph, terms
 from roundsmith.prove.cpu import AX, BP, BX, CX, DX, SP, Cpu, Decoded, Flag, general
-from roundsmith.prove.errors import Undecided
+from roundsmith.prove.errors import MayViolate, Undecided
 from roundsmith.prove.graph import OVERT, POINTER, Term, const
 from roundsmith.prove.terms import extract, invert, resize, select, sign, xor
 
@@ -271,11 +271,14 @@ def answer_of(question: str, leaf: int, register: int) -> Term:
 def _ask(cpu: Cpu, instruction: Decoded) -> None:
     is_cpuid = instruction.name == "cpuid"
     leaf, part = (cpu.read(general(number, 32)).value for number in (AX, CX))
-    if (leaf is None and is_cpuid) or (part != 0 and not (is_cpuid and leaf in (0, 1))):
-        raise Undecided("the prover does not know what this asks")
+    if part != 0 and not is_cpuid:
+        is_other = invert(terms.is_zero(cpu.read(general(CX, 32))))
+        raise MayViolate("it may ask for another register", is_other, "some CPUs fault unless ecx is 0")
+    is_named = not is_cpuid or leaf in (0, 1) or (leaf is not None and part == 0)
     cpu.asked += ((instruction.name, leaf if leaf and is_cpuid else 0),)
     for number in (AX, BX, CX, DX) if is_cpuid else (AX, DX):
-        cpu.write(general(number, 32), answer_of(*cpu.asked[-1], number))
+        answer = answer_of(*cpu.asked[-1], number) if is_named else graph.unknown(32, OVERT)
+        cpu.write(general(number, 32), answer)
 
 
 ASKING_ROWS: dict[str, Row] = {"cpuid": _ask, "xgetbv": _ask}

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, cached_property, partial
 
 from roundsmith.backends.artifact import Artifact
-from roundsmith.compiler.ir.layout import Layout, Slot
+from roundsmith.compiler.ir.layout import CHOICE, Layout, Slot
 from roundsmith.dsl import tree as t
 from roundsmith.dsl.types import Tuple, Word, byte_size
+from roundsmith.options import tag_of
 from roundsmith.prove import graph, terms
 from roundsmith.prove.affine import ZERO
 from roundsmith.prove.chains import Compute, Point, Process, State, Words
@@ -23,7 +23,6 @@ from roundsmith.prove.resolving import Resolver
 from roundsmith.prove.spec import SpecRunner, Value, bits_of
 from roundsmith.prove.values import filled, from_packed, packed, value_of, words_of
 
-CHOICE = ".target"
 NUMBERS = "numbers"
 """In a state, the lengths that an entry point takes after its text."""
 Outcome = tuple[State, Term | None]
@@ -53,7 +52,7 @@ class Subject:
         self.static = code.image.symbols.get(f"{self.prefix}cpu") if artifact.choices else None
         if artifact.choices:
             target, self.features = list(artifact.choices.features.items())[member]
-            self.prefix += re.sub(r"[^A-Za-z0-9]", "_", target) + "_"
+            self.prefix += f"{tag_of(target)}_"
             self.slots = {**self.slots, CHOICE: Slot(Word(32), artifact.choices.offset)}
         self.entries, self.size = self.variant.entries, self.signature.block_bytes
         self.overt = frozenset(v for v in self.variant.state if slot_name(v) in layout.public)

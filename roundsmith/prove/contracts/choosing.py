@@ -4,6 +4,7 @@ from collections.abc import Set
 from functools import reduce
 
 from roundsmith.compiler.ir.exports import Export
+from roundsmith.compiler.ir.layout import CHOICE, FIRST_TARGET, NONE_RUNS, NOT_ASKED
 from roundsmith.compiler.machines.features import requirements
 from roundsmith.prove import terms
 from roundsmith.prove.affine import symbol
@@ -12,9 +13,8 @@ from roundsmith.prove.contracts.common import REFUSED, Contract, Effect
 from roundsmith.prove.cpu import AX, BX, CX, DX
 from roundsmith.prove.graph import Term, const
 from roundsmith.prove.scalar_rows import answer_of
-from roundsmith.prove.subject import CHOICE, Subject
+from roundsmith.prove.subject import Subject
 
-_NOT_ASKED, _NONE_RUNS, _FIRST_TARGET = range(3)
 _REGISTERS = {"ebx": BX, "ecx": CX, "edx": DX}
 
 
@@ -35,20 +35,20 @@ def _has(subject: Subject, features: Set[str]) -> Term:
 def _best(subject: Subject) -> Term:
     """The last of the targets that this CPU runs."""
     assert subject.artifact.choices
-    answer = const(_NONE_RUNS, 32)
-    for number, features in enumerate(subject.artifact.choices.features.values(), _FIRST_TARGET):
+    answer = const(NONE_RUNS, 32)
+    for number, features in enumerate(subject.artifact.choices.features.values(), FIRST_TARGET):
         answer = terms.select(_has(subject, features), const(number, 32), answer)
     return answer
 
 
 def _answer(subject: Subject, row: Export) -> Term:
     """The claims for one target are about the CPUs on which that is the best."""
-    return _best(subject) if row.name == "Supported" else const(_FIRST_TARGET + subject.member, 32)
+    return _best(subject) if row.name == "Supported" else const(FIRST_TARGET + subject.member, 32)
 
 
 def _recall(call: Call, answer: Term) -> None:
     is_known = call.facts.decide(symbol("asked", 1) - 1)
-    call.expect_word(ANSWER, answer if is_known else const(_NOT_ASKED, 32))
+    call.expect_word(ANSWER, answer if is_known else const(NOT_ASKED, 32))
     call.put_word(ANSWER, answer)
 
 
@@ -56,14 +56,14 @@ def supported(call: Call) -> Term:
     if not call.subject.artifact.choices:
         return terms.resize(_has(call.subject, call.subject.artifact.cpuid_features), 32)
     _recall(call, answer := _best(call.subject))
-    return terms.resize(terms.invert(terms.eq(answer, const(_NONE_RUNS, 32))), 32)
+    return terms.resize(terms.invert(terms.eq(answer, const(NONE_RUNS, 32))), 32)
 
 
 def asking(row: Export) -> Contract:
     def effect(call: Call) -> Term:
         is_under_proof = call.is_expected and call.path.address == call.subject.chooser
         answer = _best(call.subject) if is_under_proof else _answer(call.subject, row)
-        call.expect_word(ANSWER, const(_NOT_ASKED, 32))
+        call.expect_word(ANSWER, const(NOT_ASKED, 32))
         call.put_word(ANSWER, answer)
         return answer
 

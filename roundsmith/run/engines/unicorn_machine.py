@@ -11,7 +11,7 @@ from iced_x86 import Decoder
 from unicorn import x86_const
 
 from roundsmith.compiler.ir.stack import PAGE
-from roundsmith.compiler.machines.features import OPTIONAL_FEATURES, requirements
+from roundsmith.compiler.machines.features import OPTIONAL_FEATURES, XGETBV_BIT, requirements
 from roundsmith.run.engines import conventions
 from roundsmith.run.engines.conventions import Convention
 from roundsmith.run.engines.layout import Layout, describe_offset
@@ -40,7 +40,6 @@ _INTERRUPTS |= {6: "an illegal instruction", 13: "a protection fault"}
 _LONGEST_INSTRUCTION, _XGETBV = 15, b"\x0f\x01\xd0"
 # Bits of edx that Unicorn executes but does not all announce, and that our own kernels never ask for.
 _OLD_FEATURES = {"FPU": 0, "TSC": 4, "CX8": 8, "FXSR": 24}
-_HAS_XGETBV = 1 << 27
 _ENABLED_STATE = {"AVX state": 0x03, "AVX512F state": 0x07}
 
 
@@ -176,7 +175,7 @@ class Machine:
             if probe.leaf == leaf:
                 answer[probe.register[1:]] &= ~probe.bits
         if leaf == 1:
-            answer["cx"] |= _HAS_XGETBV
+            answer["cx"] |= 1 << XGETBV_BIT
             answer["dx"] |= sum(1 << bit for name, bit in _OLD_FEATURES.items() if name != lacking)
         self._write(**answer)
         return True
