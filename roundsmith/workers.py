@@ -8,7 +8,6 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import (
     FIRST_COMPLETED,
@@ -53,11 +52,12 @@ def as_done(
     """Each task's number and result, as it finishes. Closing the generator cancels the rest.
 
     `if_lost` stands in for a task whose local process dies, which otherwise stops them all.
+    Without a cluster, tasks that are appended meanwhile are run too.
     """
     if cluster is not None and tasks:
         yield from _on_cluster(work, tasks, cluster)
     elif min(jobs, len(tasks)) > 1:
-        yield from _on_cores(work, tasks, min(jobs, len(tasks)), if_lost)
+        yield from _on_cores(work, tasks, jobs, if_lost)
     else:
         yield from ((number, work(task)) for number, task in enumerate(tasks))
 
@@ -72,14 +72,15 @@ def _on_cores(
     # The progress bar has a thread, so forking is not safe.
     context, others = multiprocessing.get_context("spawn"), set(multiprocessing.active_children())
     new_worker = functools.partial(ProcessPoolExecutor, 1, context, _follow_parent)
-    idle, waiting = [new_worker() for _ in range(jobs)], deque(enumerate(tasks))
+    idle, started = list[ProcessPoolExecutor](), 0
     running: dict[Future[Result], tuple[int, ProcessPoolExecutor]] = {}
     try:
-        while waiting or running:
-            while waiting and idle:
-                (number, task), worker = waiting.popleft(), idle.pop()
+        while started < len(tasks) or running:
+            while started < len(tasks) and len(running) < jobs:
+                worker = idle.pop() if idle else new_worker()
                 with _interrupts_held():
-                    running[worker.submit(work, task)] = number, worker
+                    running[worker.submit(work, tasks[started])] = started, worker
+                started += 1
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 number, worker = running.pop(future)
                 is_lost = isinstance(future.exception(), BrokenExecutor)

@@ -8,7 +8,7 @@ tables that it has. So a table of words and the S-box and matrix that it came fr
 import functools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import compress
+from itertools import compress, islice
 
 import numpy
 
@@ -17,7 +17,7 @@ Word = tuple[int, ...]
 Atoms = frozenset[int]
 
 _AND = 0b1000
-_FEW_ATOMS = 4
+_FEW_ATOMS, _MANY_ATOMS = 4, 32
 _FROM_DIGITS = bytes.maketrans(b"01", b"\0\1")
 MOST_MERGED = 4
 """Gates on gates are one function, up to this many inputs."""
@@ -58,10 +58,16 @@ def _composed(functions: tuple[int, ...], arguments: tuple[int, ...], inputs: in
     return tuple(int.from_bytes(numpy.packbits(each, bitorder="little"), "little") for each in picked)
 
 
+@functools.lru_cache(1 << 16)
+def _fingerprint(atoms: Atoms) -> int:
+    """That of an xor is the xor of theirs."""
+    return functools.reduce(int.__xor__, map(hash, zip(atoms)), 0) & (1 << 60) - 1
+
+
 class _Cluster:
     """Xors of atoms that are known functions of `inputs`. Each table has 0 in its first row."""
 
-    __slots__ = ("alone", "by_atom", "by_row", "full", "inputs", "places", "tables")
+    __slots__ = ("alone", "by_atom", "by_row", "full", "inputs", "places", "printed", "prints", "tables")
 
     def __init__(self, inputs: Sequence[int]) -> None:
         self.inputs, self.full = inputs, (1 << (1 << len(inputs))) - 1
@@ -73,6 +79,22 @@ class _Cluster:
         self.alone: dict[int, int] = {}
         """The tables of single atoms."""
         self.tables = {0: 0}
+        self.prints: dict[int, int] = {}
+        """The fingerprints of the first `printed` in `by_atom`, in echelon form."""
+        self.printed = 0
+
+    def may_have(self, atoms: Atoms) -> bool:
+        """Far quicker than taking a long xor apart."""
+        for known, _ in islice(self.by_atom.values(), self.printed, None):
+            if rest := self._reduced(_fingerprint(known)):
+                self.prints[rest.bit_length()] = rest
+        self.printed = len(self.by_atom)
+        return not self._reduced(_fingerprint(atoms))
+
+    def _reduced(self, fingerprint: int) -> int:
+        while known := self.prints.get(fingerprint.bit_length()):
+            fingerprint ^= known
+        return fingerprint
 
     def without_known_atoms(self, atoms: Atoms, table: int) -> tuple[Atoms, int]:
         if len(atoms) > _FEW_ATOMS:
@@ -171,9 +193,12 @@ class Bits:
         for bit in bits:
             table = cluster.tables.get(bit >> 1)
             if table is None:
+                atoms = self._atoms[bit >> 1]
                 if self._newest_atom(bit) not in cluster.by_atom:
                     return None
-                rest, table = cluster.without_known_atoms(self._atoms[bit >> 1], 0)
+                if len(atoms) > _MANY_ATOMS and not cluster.may_have(atoms):
+                    return None
+                rest, table = cluster.without_known_atoms(atoms, 0)
                 if rest:
                     return None
                 cluster.tables[bit >> 1] = table

@@ -3,9 +3,12 @@
 import contextlib
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
 DEFAULT_SECONDS = 300
+Item = TypeVar("Item")
+_BETWEEN_LOOKS = 256
 
 _ends = [math.inf]
 
@@ -26,3 +29,9 @@ def within(seconds: float) -> Iterator[None]:
 def require_time() -> None:
     if time.process_time() > _ends[-1]:
         raise OutOfTime
+
+
+def in_time(items: Sequence[Item]) -> Iterator[Item]:
+    for start in range(0, len(items), _BETWEEN_LOOKS):
+        require_time()
+        yield from items[start : start + _BETWEEN_LOOKS]

@@ -7,7 +7,7 @@ from roundsmith.prove import terms
 from roundsmith.prove.errors import Undecided
 from roundsmith.prove.graph import Term, const, in_order
 from roundsmith.prove.matching import Matcher
-from roundsmith.prove.normal import CuttingNormaliser, Normaliser, has_wide_gates
+from roundsmith.prove.normal import CuttingNormaliser, Normaliser, RipplingNormaliser, adds_data, has_wide_gates
 from roundsmith.prove.sampling import Samples, edge_values, random_values
 from roundsmith.prove.solver import Model, satisfy
 
@@ -31,7 +31,7 @@ def under(assignment: Assignment) -> Samples:
 class Comparer:
     def __init__(self) -> None:
         self._random, self._edges = Samples(), Samples(edge_values)
-        self._normaliser = Normaliser()
+        self._normaliser, self._rippling = Normaliser(), RipplingNormaliser()
         self._matcher = Matcher(self._random)
         self._needs_matching, self._may_cut = False, True
         self._equal: set[tuple[Term, Term]] = set()
@@ -45,6 +45,9 @@ class Comparer:
         differs = all_of([terms.invert(all_of([terms.eq(*pair) for pair in pairs])), *conditions])
         if found := _sampled(differs, self._random) or _sampled(differs, self._edges):
             return found
+        if adds_data(spec) and not adds_data(kernel) and _have_one_form(self._rippling, pairs):
+            self._equal.update(pairs)
+            return None
         self._may_cut = self._may_cut and has_wide_gates(spec) and _have_one_form(CuttingNormaliser(), pairs)
         if not self._may_cut and not self._needs_matching:
             self._needs_matching = not _have_one_form(self._normaliser, pairs)

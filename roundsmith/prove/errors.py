@@ -11,10 +11,6 @@ class Violation(Exception):
     """The code does what no kernel may, whatever the data."""
 
 
-class OutOfBounds(Violation):
-    pass
-
-
 class MayViolate(Undecided):
     """The code breaks a rule if `flag` is set, and `fault` then says which."""
 

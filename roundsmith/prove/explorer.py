@@ -46,9 +46,9 @@ Contracts = Callable[[int], Contract | None]
 class Fault(Exception):
     """A rule that the kernel breaks, on a path that some call takes."""
 
-    def __init__(self, cause: str, facts: Facts, rule: type[Violation] = Violation) -> None:
+    def __init__(self, cause: str, facts: Facts) -> None:
         super().__init__(cause)
-        self.facts, self.rule = facts, rule
+        self.facts = facts
 
 
 class Doubt(NamedTuple):
@@ -82,7 +82,7 @@ class Explorer:
                 followers = path.sides(split)
             except Violation as cause:
                 if self.is_taken(path):
-                    raise Fault(self._placed(path, str(cause)), path.facts, type(cause)) from None
+                    raise Fault(self._placed(path, str(cause)), path.facts) from None
                 followers = []
             except Undecided as cause:
                 if isinstance(cause, MayViolate) and can_be_set(path, cause.flag):
@@ -143,8 +143,10 @@ class Explorer:
                     cpu.push(const(each.next, code.bits))
                 path.address = each.operands[0].number
             path.steps += 1
-            if not path.steps % _PAUSE and (path.steps > _MOST_STEPS or len(graph.made) > _MOST_TERMS):
-                raise Undecided(f"it has not returned after {path.steps:,} instructions")
+            if not path.steps % _PAUSE:
+                require_time()
+                if path.steps > _MOST_STEPS or len(graph.made) > _MOST_TERMS:
+                    raise Undecided(f"it has not returned after {path.steps:,} instructions")
 
     def _goes_on(self, each: Decoded, path: Path) -> Term:
         return holds(path.cpu, JUMPS[each.name])

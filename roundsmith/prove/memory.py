@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from roundsmith.prove import graph, terms
 from roundsmith.prove.affine import ZERO, Affine
-from roundsmith.prove.errors import MayViolate, OutOfBounds, Undecided, Violation
+from roundsmith.prove.errors import MayViolate, Undecided, Violation
 from roundsmith.prove.facts import Facts
 from roundsmith.prove.graph import POINTER, PUBLIC, SECRET, Term, const
 from roundsmith.prove.indices import Choice, Scaled, choice_of, picks
@@ -105,10 +105,10 @@ def _bytes_of(region: Region, start: int, stop: int, end: int) -> str:
     return f"bytes {start - first} to {stop - 1 - first} of {region.name}, which has {end - first}"
 
 
-def _outside(region: Region, start: int, stop: int, end: int, verb: str) -> OutOfBounds:
+def _outside(region: Region, start: int, stop: int, end: int, verb: str) -> Violation:
     if region.start < 0:
-        return OutOfBounds(f"it {verb} outside its frame, {start - region.start} bytes from its bottom")
-    return OutOfBounds(f"it {verb} {_bytes_of(region, start, stop, end)}")
+        return Violation(f"it {verb} outside its frame, {start - region.start} bytes from its bottom")
+    return Violation(f"it {verb} {_bytes_of(region, start, stop, end)}")
 
 
 def _misaligned(region: Region, alignment: int) -> Violation:

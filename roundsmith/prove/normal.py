@@ -6,12 +6,13 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 from roundsmith.prove.bits import MOST_MERGED, Bits, CutBits, Word, input_tables, trimmed, value_of, word_of
-from roundsmith.prove.deadline import require_time
+from roundsmith.prove.deadline import in_time
 from roundsmith.prove.graph import Term, in_order, mask, operation, signed
 from roundsmith.prove.sums import Sums, largest
 from roundsmith.prove.terms import offset_of
 
 _WIDE = 64
+_MAJORITY = 0b11101000
 
 
 class _Functions(NamedTuple):
@@ -97,13 +98,15 @@ class Normaliser:
 
     def normalise(self, roots: Sequence[Term], adjust: Callable[[Term, Word], Word] | None = None) -> None:
         """Fills in `words`. `adjust` may put an equal word in the place of each."""
-        require_time()
         order = in_order(roots, self.words)
-        inner = _inside_sums(order, roots) | _inside_gates(order, roots)
-        for term in order:
+        inner = self._partial_sums(order, roots) | _inside_gates(order, roots)
+        for term in in_time(order):
             if term not in inner:
                 word = self._word(term)
                 self.words[term] = adjust(term, word) if adjust else word
+
+    def _partial_sums(self, order: Sequence[Term], roots: Sequence[Term]) -> set[Term]:
+        return _inside_sums(order, roots)
 
     def _word(self, term: Term) -> Word:
         if _is_linear(term):
@@ -260,7 +263,32 @@ class CuttingNormaliser(Normaliser):
             if _multiplies_bits(term) or (only_moves and term in entering):
                 entering.update(term.args)
         inner = _inside_sums(order, roots)
-        for term in order:
+        for term in in_time(order):
             if term not in inner:
                 word = self._word(term)
                 self.words[term] = tuple(map(self._cutter.cut, word)) if term in entering else word
+
+
+def adds_data(roots: Sequence[Term]) -> bool:
+    return any(term.varies and term.op in ("add", "sub") for term in in_order(roots))
+
+
+class RipplingNormaliser(Normaliser):
+    """For bitsliced code, whose sums of data are chains of gates."""
+
+    def _partial_sums(self, order: Sequence[Term], roots: Sequence[Term]) -> set[Term]:
+        return _inside_sums([term for term in order if not term.varies], [*roots, *_data_operands(order)])
+
+    def _word(self, term: Term) -> Word:
+        if not (term.varies and term.op in ("add", "sub")):
+            return super()._word(term)
+        carry = flip = int(term.op == "sub")
+        word = []
+        for a, b in zip(*(self.words[arg] for arg in term.args), strict=True):
+            word.append(self.bits.xor_all((a, b ^ flip, carry)))
+            (carry,) = self.bits.apply((_MAJORITY,), (a, b ^ flip, carry))
+        return tuple(word)
+
+
+def _data_operands(order: Sequence[Term]) -> list[Term]:
+    return [arg for term in order if term.varies for arg in term.args]

@@ -11,13 +11,13 @@ from typing import NamedTuple
 from roundsmith.compiler.ir.exports import Export
 from roundsmith.compiler.machines.features import XGETBV_BIT
 from roundsmith.prove import conventions, graph, terms
-from roundsmith.prove.affine import Affine, symbol
+from roundsmith.prove.affine import ZERO, Affine, symbol
 from roundsmith.prove.contracts.common import Contract
 from roundsmith.prove.contracts.table import guesses_of, of_inner
 from roundsmith.prove.counterexamples import counterexample
 from roundsmith.prove.cpu import CX
 from roundsmith.prove.deadline import OutOfTime
-from roundsmith.prove.errors import OutOfBounds, Undecided, Violation
+from roundsmith.prove.errors import Undecided, Violation
 from roundsmith.prove.explorer import Doubt, Explorer, Fault
 from roundsmith.prove.facts import Facts
 from roundsmith.prove.goals import Goal, goals_of
@@ -29,10 +29,12 @@ from roundsmith.prove.path import Path, each_case
 from roundsmith.prove.results import Counterexample, Status
 from roundsmith.prove.sampling import Samples
 from roundsmith.prove.scalar_rows import answer_of
+from roundsmith.prove.strides import extent, writes_over
 from roundsmith.prove.subject import Subject
 
 _UNITS = {"blocks": "block", "size": "byte", "aad_size": "byte of associated data", "iv_size": "byte of IV"}
 _UNITS |= {"key_bits": "bit of key", "iv_bits": "bit of IV"}
+_MOST_LANES = 512
 _LONGEST_RUN = 1 << 14
 """In bytes, of a text on which a difference is looked for again with no stand-ins."""
 
@@ -49,7 +51,6 @@ class Obligation:
     def __init__(self, subject: Subject, row: Export, contract: Contract, address: int) -> None:
         self._subject, self._row, self._contract, self._address = subject, row, contract, address
         self._callees: dict[int, Contract | None] = {}
-        self._broken: type[Violation] | None = None
         self._numbers: list[Affine] = []
         """What the latest case of the contract has planted in memory."""
         self._lengths = {r: symbol(r, mask(bits)) for r, bits in contract.parameters if bits and r in _UNITS}
@@ -62,15 +63,25 @@ class Obligation:
         return self._callees[address]
 
     def _guessed(self, address: int) -> Contract | None:
-        for contract in guesses_of(self._subject, self._row, address):
-            inner = Obligation(self._subject, self._row, contract, address)
-            inner._callees = self._callees
-            verdict = inner.settled()
-            if verdict.status == "proved" and not verdict.relied_on:
-                return contract
-            if inner._broken is not OutOfBounds:
-                break
+        for guess in guesses_of(self._subject, self._row, address):
+            if group := Obligation(self._subject, self._row, guess(_MOST_LANES), address)._blocks_of_a_trip():
+                inner = Obligation(self._subject, self._row, contract := guess(group), address)
+                inner._callees = self._callees
+                if (verdict := inner.settled()).status == "proved" and not verdict.relied_on:
+                    return contract
         return None
+
+    def _blocks_of_a_trip(self) -> int:
+        """How far it writes when its count is 1; 0 if that cannot be told."""
+        one_trip = Facts(_pinned_at(self._lengths["blocks"], 1))
+        with contextlib.suppress(Fault, Undecided, NeedsOneBuffer):
+            for goal in goals_of(self._subject, self._contract, self._address, False, one_trip):
+                for end in Explorer(self._subject, None).returns(goal):
+                    pointer = goal.arguments.get("output") or goal.arguments["input"]
+                    before, after = (x.cpu.memory.regions[pointer].array(ZERO, ZERO) for x in (goal.start, end))
+                    written = extent(writes) if (writes := writes_over(after, before)) else None
+                    return written[1] // self._subject.size if written else 0
+        return 0
 
     def settled(self) -> Verdict:
         try:
@@ -85,7 +96,6 @@ class Obligation:
         try:
             self._run(explorer, is_in_place, shows_both, Facts())
         except Fault as fault:
-            self._broken = fault.rule
             return Verdict("failed", self._at(fault.facts, is_in_place, fault))
         except Refuted as found:
             return self._confirmed(found, is_in_place)
@@ -188,8 +198,8 @@ class Obligation:
         step = self._subject.size // unit * self._subject.artifact.widest_step
         floors = [text - least.example(text) - n for n in dict.fromkeys((1, step, 2 * step))] if text else []
         for each in chain([least], (facts.assuming(x).pinned(numbers) for x in floors if facts.allows(x))):
-            yield Facts(tuple(pin for x in numbers for pin in _pinned(each, x)))
+            yield Facts(tuple(pin for x in numbers for pin in _pinned_at(x, each.example(x))))
 
 
-def _pinned(facts: Facts, x: Affine) -> tuple[Affine, Affine]:
-    return x - facts.example(x), -x + facts.example(x)
+def _pinned_at(x: Affine, value: int) -> tuple[Affine, Affine]:
+    return x - value, -x + value

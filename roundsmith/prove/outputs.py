@@ -24,7 +24,7 @@ from roundsmith.prove.resolving import Resolver
 from roundsmith.prove.slices import Slices
 
 _LONGEST = 1 << 16
-_DEEPEST_SUM = 4
+_DEEPEST_SUM, _DEEPEST_NUMBER, _MOST_PIECES = 4, 12, 3
 _SHARED_BY_LANES = 4
 """Where the terms of one block are so many times its share of all, the blocks lie in the bits of words."""
 
@@ -71,6 +71,14 @@ def _certified(goal: Goal, path: Path, layer: Array, expected: Array) -> Array:
 
 def _stands_for_output(x: Term) -> bool:
     return x.op == "variable" and x.attr[0] == BYTE and isinstance(x.attr[1], Blockwise)
+
+
+def _is_arithmetic(x: Term, depth: int = 0) -> bool:
+    """Not the bits of many counters side by side, whose value as a number is of no use."""
+    if x.op in ("variable", "const"):
+        return True
+    is_plain = x.op in ("add", "sub", "extract", "concat", "and", "mul") and len(x.args) <= _MOST_PIECES
+    return is_plain and depth < _DEEPEST_NUMBER and all(_is_arithmetic(arg, depth + 1) for arg in x.args)
 
 
 def _require_right(
@@ -173,7 +181,7 @@ class _Batch:
         others, public, pending = [], ZERO, [(x, 0)]
         while pending:
             part, depth = pending.pop()
-            if part.level == PUBLIC and part.op in ("const", "add", "sub", "extract", "concat", "and", "mul"):
+            if part.level == PUBLIC and part.op != "variable" and _is_arithmetic(part):
                 public += modular(facts, part)
             elif part.op == "add" and part.is_open and depth < _DEEPEST_SUM:
                 pending += [(arg, depth + 1) for arg in part.args]
@@ -181,6 +189,12 @@ class _Batch:
                 others.append(part)
         distance = facts.constant((public - number).modulo(x.width)) if public.parts else None
         return None if distance is None else (others, distance)
+
+    def _low_bits(self, x: Term) -> Term:
+        """For some upper bits of a length, all of it that a counter has room for. Otherwise `x`."""
+        is_piece = x.op == "extract" and x.attr and x.attr + x.width <= self._counter_bits
+        is_of_a_length = is_piece and x.args[0].op == "variable" and x.args[0].attr[0] == LENGTH
+        return terms.extract(x.args[0], 0, self._counter_bits) if is_of_a_length else x
 
     def _counted(self, others: Sequence[Term], number: int, distance: int, width: int) -> Term:
         return terms.add(reduce(terms.add, [*others, self._counter(number, width)]), const(distance, width))
@@ -193,8 +207,9 @@ class _Batch:
                 return x
             if x.op == "variable":
                 return self._byte(0, block.leaves[leaf]) if (leaf := resolve(x)) in block.leaves else leaf
-            if self._counter_bits and (found := self._sum(block.facts, x, block.number)):
-                return self._counted(terms.substituted(found[0], replace, done), 0, found[1], x.width)
+            if self._counter_bits and (found := self._sum(block.facts, whole := self._low_bits(x), block.number)):
+                counted = self._counted(terms.substituted(found[0], replace, done), 0, found[1], whole.width)
+                return counted if whole is x else terms.extract(counted, x.attr, x.width)
             return None
 
         return terms.substituted(roots, replace, done)
@@ -210,13 +225,14 @@ class _Batch:
         actual, sums = [block.actual for block in blocks], dict[Term, tuple[list[Term], int]]()
 
         def note(x: Term) -> Term | None:
-            if x.is_open and self._counter_bits and (found := self._sum(facts, x, blocks[0].number)):
+            if x.is_open and self._counter_bits and (found := self._sum(facts, self._low_bits(x), blocks[0].number)):
                 sums[x] = found
             return x if x in sums or not x.is_open else None
 
         def replace(x: Term) -> Term | None:
             if x in sums:
-                return self._counted(sums[x][0], sums[x][1] - least, least, x.width)
+                counted = self._counted(sums[x][0], sums[x][1] - least, least, (whole := self._low_bits(x)).width)
+                return counted if whole is x else terms.extract(counted, x.attr, x.width)
             if x.is_open and x.op == "variable":
                 is_text = (number := owners.get(leaf := longest(x))) is not None and resolvers[number](
                     x

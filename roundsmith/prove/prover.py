@@ -96,21 +96,19 @@ def prove_artifact(
     claims = {n: claim for n, (claim, _, task) in enumerate(wanted) if task is None}
     for claim in claims.values():
         report(claim)
-    pending = {task: export for _, export, task in wanted if task}
-    while pending:
+    queue = list({task: (task, export) for _, export, task in wanted if task}.values())
+    progress(0, len(queue))
+    for number, verdict in as_done(library.settle, queue, jobs):
+        (task, export), queued = queue[number], {each for each, _ in queue}
+        known[task] = verdict
         # A function's callees are known only once it is proved.
-        batch, started, pending = list(pending.items()), {*known, *pending}, {}
-        progress(len(known), len(started))
-        for number, verdict in as_done(library.settle, batch, jobs):
-            task, export = batch[number]
-            known[task] = verdict
-            pending |= {callee: export for callee in _callees(task, verdict) if callee not in started}
-            progress(len(known), len(started) + len(pending))
-            for n, (claim, _, root) in enumerate(wanted):
-                if root and n not in claims and (whole := _with_callees(known, root)):
-                    status, detail, example, _ = whole
-                    claims[n] = replace(claim, status=status, detail=detail, counterexample=example)
-                    report(claims[n])
+        queue += [(callee, export) for callee in dict.fromkeys(_callees(task, verdict)) if callee not in queued]
+        progress(len(known), len(queue))
+        for n, (claim, _, root) in enumerate(wanted):
+            if root and n not in claims and (whole := _with_callees(known, root)):
+                status, detail, example, _ = whole
+                claims[n] = replace(claim, status=status, detail=detail, counterexample=example)
+                report(claims[n])
     in_order = tuple(claims[n] for n in sorted(claims))
     not_proved = dict.fromkeys(claim.function for claim in in_order if claim.status != "proved")
     return Proof(in_order, meaning_of(artifact), tuple(not_proved))

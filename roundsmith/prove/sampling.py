@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy
 
+from roundsmith.prove.deadline import in_time
 from roundsmith.prove.graph import Term, in_order, mask, operation
 
 SAMPLES = 64
@@ -41,7 +42,7 @@ class Samples:
         return [int(signature) for signature in columns.view("<u8")[: term.width, 0]]
 
     def prepare(self, roots: Iterable[Term]) -> None:
-        for term in in_order(roots, self._values):
+        for term in in_time(in_order(roots, self._values)):
             self._values[term] = self._evaluated(term, [self._values[arg] for arg in term.args])
 
     def _evaluated(self, term: Term, args: list[list[Any]]) -> list[Any]:

@@ -49,7 +49,8 @@ class Slices:
             return _Lanes(sum(bits, ()), sum(owners, ()))
         if x.owner == UNINITIALISED:
             return _Lanes((None,) * x.width, (MIXED,) * x.width)
-        if x.owner != MIXED:
+        # Gates on the key alone also work on planes, in which every lane has the same.
+        if x.owner != MIXED and (x.owner is not None or x.op not in (*_GATES, "ternary", "select")):
             first = graph.renumbered(x, -x.owner) if isinstance(x.owner, int) else x
             own = tuple(terms.split(first, 1))
             return _Lanes(own, tuple(x.owner if bit.varies else None for bit in own))

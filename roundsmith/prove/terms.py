@@ -6,7 +6,7 @@ lanes of a vector give one term. `normal.py` decides what is equal.
 
 from collections.abc import Callable, Iterable, Sequence
 
-from roundsmith.prove.graph import Term, const, made, make, mask, operation, signed, upper_bound
+from roundsmith.prove.graph import PUBLIC, Term, const, made, make, mask, operation, signed, upper_bound
 
 
 def _folded(op: str, a: Term, b: Term, width: int, ones: int) -> Term:
@@ -44,8 +44,8 @@ def _extracted(x: Term, low: int, width: int) -> Term:
                 pieces.append(extract(part, first - start, end - first))
             start += part.width
         return concat(pieces)
-    if x.op in ("and", "xor") and x.args[1].value is not None:
-        return (and_ if x.op == "and" else xor)(*(extract(arg, low, width) for arg in x.args))
+    if x.op in ("and", "or", "xor") and x.args[1].value is not None:
+        return _MAKERS[x.op](*(extract(arg, low, width) for arg in x.args))
     if _is_spread(x):
         return select(x.args[0], *(extract(arm, low, width) for arm in x.args[1:]))
     if x.op == "mul" and not x.ones >> low + width and (quotient := _quotient(x, low)):
@@ -188,8 +188,35 @@ def or_(a: Term, b: Term) -> Term:
     return _folded("or", a, b, a.width, a.ones | b.ones) if a.ones & b.ones else xor(a, b)
 
 
+def _on_constants(truth: int, values: Sequence[int]) -> int:
+    rows = ([x if row >> n & 1 else ~x for n, x in enumerate(values)] for row in range(8) if truth >> row & 1)
+    return sum(c & b & a for c, b, a in rows)
+
+
+def _binary(rows: Sequence[int], x: Term, y: Term) -> Term:
+    """`rows` has the result for each `2y + x`."""
+    if sum(rows) % 2 == 0:
+        parts = (operand if rows[n] != rows[0] else const(0, x.width) for n, operand in ((1, x), (2, y)))
+        return xor(xor(*parts), const(-rows[0], x.width))
+    is_or = sum(rows) == 3
+    odd = rows.index(not is_or)
+    operands = (each if odd >> n & 1 != is_or else invert(each) for n, each in enumerate((x, y)))
+    return (or_ if is_or else and_)(*operands)
+
+
 def ternary(a: Term, b: Term, c: Term, truth: int) -> Term:
     """In each position, bit `4a + 2b + c` of `truth`."""
+    operands, width = [c, b, a], a.width
+    if len(unknown := [x for x in operands if x.value is None]) == 1:
+        low, high = (_on_constants(truth, [x.ones if x is not unknown[0] else n for x in operands]) for n in (0, -1))
+        return xor(and_(unknown[0], const(low ^ high, width)), const(low, width))
+    for position, x in enumerate(operands):
+        rest = operands[:position] + operands[position + 1 :]
+        arms = [[truth >> row & 1 for row in range(8) if row >> position & 1 == bit] for bit in (0, 1)]
+        if x.value in (0, mask(width)):
+            return _binary(arms[x.ones & 1], *rest)
+        if _is_spread(x) and x.varies:
+            return select(x.args[0], *(_binary(arms[arm.ones & 1], *rest) for arm in x.args[1:]))
     ones = 0
     for row in range(8):
         if truth >> row & 1:
@@ -352,7 +379,8 @@ def eq(a: Term, b: Term) -> Term:
     if b.value == 0 and a.op == "or" and a.width > 1:
         return is_zero(concat(_ored(a)))
     if b.value is not None and b.value & ~a.ones:
-        return const(0, 1)
+        # The test that ends a loop must show its count, even on a trip that cannot be the last.
+        return _folded("eq", a, b, 1, 1) if a.level == PUBLIC and a.is_open else const(0, 1)
     if b.value is not None and a.ones.bit_count() == 1:
         is_masked = a.op == "and" and a.args[1].value is not None
         only = extract(a.args[0] if is_masked else a, a.ones.bit_length() - 1, 1)
@@ -396,13 +424,21 @@ def select(flag: Term, then: Term, otherwise: Term) -> Term:
         otherwise = otherwise.args[2]
     if then.width == 1 and {then.value, otherwise.value} == {0, 1}:
         return flag if then.value else invert(flag)
-    if (upper := _as_lookup(then)) and (lower := _as_lookup(otherwise)) and upper.args[1] is lower.args[1]:
+    upper, lower = _as_lookup(then), _as_lookup(otherwise)
+    upper, lower = upper or _twice(then, lower), lower or _twice(otherwise, upper)
+    if upper and lower and upper.args[1] is lower.args[1]:
         # A tree of choices and small look-ups is one large look-up.
         halves = ("halves", lower.args[0], upper.args[0])
         if halves not in made:
             made[halves] = table(lower.args[0].args + upper.args[0].args)
         return lookup(made[halves], concat((upper.args[1], flag)))
     return make("select", then.width, (flag, then, otherwise), None, then.ones | otherwise.ones)
+
+
+def _twice(x: Term, other: Term | None) -> Term | None:
+    """A choice between two equal entries has become a constant, beside an `other` that has not."""
+    is_pair = other and other.args[1].width == 1 and x.value is not None
+    return lookup(table([x, x]), other.args[1]) if other and is_pair else None
 
 
 def _as_lookup(x: Term) -> Term | None:

@@ -134,6 +134,8 @@ def _four_of(a: Elements, b: Elements, order: int) -> list[Term]:
 
 
 def _picking(entries: Elements, indices: Elements) -> list[Term]:
+    if len(set(entries)) == 1:
+        return [entries[0]] * len(indices)
     table = terms.table(entries)
     return [terms.lookup(table, extract(index, 0, len(entries).bit_length() - 1)) for index in indices]
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import reduce
 
+from roundsmith.prove.deadline import in_time
 from roundsmith.prove.graph import PUBLIC, Term, in_order
 from roundsmith.prove.normal import as_product, functions_of
 
@@ -102,7 +103,7 @@ class Forms:
         """What is not linear takes much room, and is forgotten after its last use."""
         order = self._needed(roots)
         uses, passing = Counter([*roots, *(arg for x in order for arg in x.args)]), dict[Term, Bits]()
-        for x in order:
+        for x in in_time(order):
             made = self._made(x, [passing.get(arg) or self.bits.get(arg, ()) for arg in x.args])
             if x.op in ("xor", "ternary") and self._names:
                 made = [self._names.get(bit, bit) for bit in made]

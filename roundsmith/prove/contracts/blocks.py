@@ -18,6 +18,7 @@ from roundsmith.prove.contracts.common import (
     VARIANT,
     Contract,
     Effect,
+    Guess,
     is_one_of,
     kept,
     keyed_state,
@@ -33,7 +34,6 @@ from roundsmith.prove.subject import Outcome, Subject
 
 _CHAIN = "chain"
 _WIDEST_COUNTER = 16
-_MOST_LANES = 512
 
 
 def effect_of(row: Export) -> Effect:
@@ -68,14 +68,10 @@ def inner(subject: Subject, label: str, row: Export) -> Contract | None:
     return Contract(label, (*BLOCKS, (_CHAIN, 0)), effect) if effect else None
 
 
-def guesses(label: str, row: Export) -> Iterator[Contract]:
-    """A function in lanes takes whole groups of blocks. The smallest group comes first."""
-    if label.endswith("_lanes") and not row.mode:
-        pointers = [(role, 0) for role in ("input", "output", "state") if row.argument(role)]
-        for power in range(1, _MOST_LANES.bit_length()):
-            yield Contract(
-                label, [("blocks", 32), *pointers], partial(_ecb, row, group=1 << power), is_guess=True
-            )
+def guesses(subject: Subject, label: str, row: Export) -> Iterator[Guess]:
+    if not row.mode and not subject.signature.tweak_bytes:
+        parameters = [("blocks", 32), *((role, 0) for role in ("input", "output", "state") if row.argument(role))]
+        yield lambda group: Contract(label, parameters, partial(_ecb, row, group=group), is_guess=True)
 
 
 def _key(row: Export, call: Call) -> Term:

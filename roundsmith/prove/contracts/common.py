@@ -40,6 +40,10 @@ class Contract(NamedTuple):
     """If the function is not proved to meet it, its callers follow it instruction by instruction."""
 
 
+Guess = Callable[[int], Contract]
+"""For a function in lanes, from the blocks of one trip. Its count is of trips, and at least 1."""
+
+
 def parameters_of(row: Export, size_bits: int) -> Parameters:
     return [(each.role, max(0, each.bits(size_bits))) for each in row.arguments]
 

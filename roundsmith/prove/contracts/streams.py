@@ -1,5 +1,6 @@
 """Stream ciphers, with or without a tag. FILLED counts the bytes used of the last step of keystream."""
 
+from collections.abc import Iterator
 from functools import partial
 
 from roundsmith.compiler.ir.exports import Export
@@ -24,6 +25,7 @@ from roundsmith.prove.contracts.common import (
     Contract,
     Effect,
     Feeder,
+    Guess,
     Parameters,
     are_alike,
     ended,
@@ -84,6 +86,24 @@ def inner(subject: Subject, label: str, _: Export) -> Contract | None:
         return None
     parameters, effect = known[label]
     return Contract(label, (*parameters, (KEYED, 0)) if subject.signature.can_seal else parameters, effect)
+
+
+def guesses(subject: Subject, label: str, _: Export) -> Iterator[Guess]:
+    def contract(roles: tuple[str, ...], group: int) -> Contract:
+        parameters = [("blocks", 32), ("input", 0), ("output", 0), ("counter", max(32, bits))]
+        return Contract(label, parameters + [(role, 0) for role in roles], partial(_groups, group), is_guess=True)
+
+    if 0 < (bits := subject.signature.counter_bits) <= subject.code.bits:
+        orders = [(KEYED, STATE), (STATE, KEYED)] if subject.signature.can_seal else [(STATE,)]
+        yield from (partial(contract, roles) for roles in orders)
+
+
+def _groups(group: int, call: Call) -> None:
+    size = call.subject.size
+    length = measured(call, "blocks", size * group) * size * group
+    call.require(length - 1)
+    keystream = _counted(call).after(call.number("counter") * size)
+    call.put_text("output", length, xored(call.text("input", length), keystream))
 
 
 def _saved(variable: t.Variable) -> str:

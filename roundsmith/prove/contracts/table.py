@@ -11,7 +11,7 @@ from roundsmith.prove.affine import ZERO
 from roundsmith.prove.arrays import zeros
 from roundsmith.prove.calls import STATE, Call
 from roundsmith.prove.contracts import blocks, choosing, hashes, streams
-from roundsmith.prove.contracts.common import Contract, Effect, parameters_of
+from roundsmith.prove.contracts.common import Contract, Effect, Guess, parameters_of
 from roundsmith.prove.subject import Subject
 
 _FAMILIES = {"block": blocks, "stream": streams, "hash": hashes}
@@ -34,9 +34,10 @@ def of_export(subject: Subject, row: Export) -> Contract:
     return Contract(row.name, parameters_of(row, subject.code.bits), effect, True, keeps)
 
 
-def guesses_of(subject: Subject, row: Export, address: int) -> Iterator[Contract]:
-    if subject.signature.family == "block" and not subject.signature.tweak_bytes:
-        yield from blocks.guesses(subject.code.names.get(address, ""), row)
+def guesses_of(subject: Subject, row: Export, address: int) -> Iterator[Guess]:
+    name, family = subject.code.names.get(address, ""), subject.signature.family
+    if re.search(r"_lanes(_\d+)?$", name) and family != "hash":
+        yield from _FAMILIES[family].guesses(subject, name, row)
 
 
 def of_inner(subject: Subject, row: Export, address: int) -> Contract | None:
