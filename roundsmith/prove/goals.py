@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
@@ -120,13 +121,17 @@ def _entered(
         else:
             title = _TITLES.get(role, f"`{role}`")
             is_fresh = role in ("output", "digest")
-            arguments[role] = memory.add(Text(title, Junk() if is_fresh else Named(title, subject.size)))
+            arguments[role] = memory.add(Text(title, Junk() if is_fresh else _any_text(title, subject.size)))
     if subject.static is not None:
         memory.statics = {subject.static: memory.add(Region("the CPU's answer", 0, 4, _leftovers(ANSWER)))}
     if roles.keys() >= {"input", "output"} and not is_in_place:
         memory.twins = arguments["input"], arguments["output"]
     conventions.entered(cpu, list(arguments.values()), contract.is_export)
     return Path(cpu, address), arguments
+
+
+_any_text = functools.cache(Named)
+"""One for all runs, which can then share their work."""
 
 
 def _leftovers(role: str) -> Callable[[int], Term]:
