@@ -14,7 +14,7 @@ from roundsmith.dsl import tree as t
 from roundsmith.dsl.types import element_count
 from roundsmith.prove import graph, terms
 from roundsmith.prove.affine import ZERO, Affine, symbol
-from roundsmith.prove.arrays import Array, Junk, Named, joined, literal, overlaid, zeros
+from roundsmith.prove.arrays import Array, Junk, Named, joined, overlaid, zeros
 from roundsmith.prove.chains import Blockwise, Chain, Compute, Cursor, Point, Process, State, Words
 from roundsmith.prove.errors import Impossible, Undecided, Violation
 from roundsmith.prove.facts import Facts
@@ -150,9 +150,8 @@ class Call:
         span = self._text_span(role, ZERO + size, ZERO, False)
         if self._planted:
             word = self._number(role, 8 * size)
-            content = literal(terms.split(terms.swap_bytes(word) if is_big_endian else word, 8))
             for path in self._paths():
-                path.cpu.memory.regions[span.pointer].layers = content
+                path.cpu.memory.regions[span.pointer].plant(terms.swap_bytes(word) if is_big_endian else word)
         word = self._region(span).read_at(span.start, size)
         return terms.swap_bytes(word) if is_big_endian else word
 

@@ -14,7 +14,7 @@ from roundsmith.prove.calls import STATE, Driver
 from roundsmith.prove.chains import Cursor, Point, State
 from roundsmith.prove.errors import Undecided
 from roundsmith.prove.goals import Goal
-from roundsmith.prove.graph import CARRIED, OVERT, Term, const, mask
+from roundsmith.prove.graph import CARRIED, HOLE, OVERT, Term, const, mask
 from roundsmith.prove.judge import Judge, Pair
 from roundsmith.prove.path import Path
 from roundsmith.prove.places import Place
@@ -33,6 +33,16 @@ class _Bit(NamedTuple):
     word: int | None
     position: int
     is_inverted: int
+
+
+class _Formula(NamedTuple):
+    places: dict[Place, Term]
+    """Each with the hole that stands for it."""
+    state: Term
+
+    def at(self, path: Path) -> Term:
+        values = {hole: place.read(path.cpu) for place, hole in self.places.items()}
+        return terms.substituted([self.state], values.get)[0]
 
 
 def _reached(driver: Driver, path: Path) -> Affine | None:
@@ -70,10 +80,11 @@ class Carried:
         ]
         self._bits: dict[Place, list[_Bit | None]] = {}
         self._residue: Residue | None = None
+        self._formula: _Formula | None = None
 
     @property
     def places(self) -> list[Place]:
-        return [*self._bits, *(self._residue.places if self._residue else ())]
+        return [*self._bits, *(place for each in (self._residue, self._formula) if each for place in each.places)]
 
     def _words(self, path: Path, step: Affine) -> list[Term]:
         state = self._chain.state_at(Point(step))
@@ -110,8 +121,23 @@ class Carried:
             bits = [known.get(signature) for signature in signatures(before, after)]
             if any(bit and bit.word is not None for bit in bits):
                 self._bits[place] = bits
+        held = [place for place, before in zip(places, values[0], strict=True) if before.varies]
+        if self._driver.is_written and not self._bits.keys() & held and self._has_formula(once, held, new):
+            self._bits = {}
         self._require(entry, old)
-        return bool(self._bits)
+        return bool(self.places)
+
+    def _has_formula(self, once: Path, places: list[Place], state: Sequence[Term]) -> bool:
+        """Where the state is the last output, the trip shows how to make it from what the places hold."""
+        size, samples = self._chain.process.output_bytes, Samples()
+        start = (self._first + self._steps - 1) * size
+        output = once.cpu.memory.regions[self._driver.pointer].read_at(start, size)
+        if len(state) != size or samples.of(Resolver(once, once.facts)(output)) != samples.of(terms.concat(state)):
+            return False
+        holes = {place.read(once.cpu): graph.unknown(place.read(once.cpu).width, HOLE) for place in places}
+        (made,) = terms.substituted([output], holes.get)
+        self._formula = _Formula({place: holes[place.read(once.cpu)] for place in places}, made)
+        return True
 
     def _value(self, place: Place, words: Sequence[Term], rest: Term) -> Term:
         """It has the bits of `rest` where it has none of the state."""
@@ -127,6 +153,8 @@ class Carried:
     def _require(self, path: Path, words: Sequence[Term]) -> None:
         actual = {place: place.read(path.cpu) for place in self._bits}
         pairs = [Pair("the state", self._value(place, words, x), x) for place, x in actual.items()]
+        if self._formula:
+            pairs.append(Pair("the state", terms.concat(words), self._formula.at(path)))
         self._judge.require(
             path, pairs + [Pair("the state", words[n], word) for n, word in self._steady.items()]
         )
@@ -152,6 +180,10 @@ class Carried:
         ]
         if self._residue:
             words = [self._residue.assume(path, is_reduced=not is_top)]
+        if self._formula:
+            for place, hole in self._formula.places.items():
+                place.write(path.cpu, graph.unknown(hole.width, CARRIED))
+            words = terms.split(self._formula.at(path), 8)
         for place in self._bits:
             place.write(path.cpu, self._value(place, words, place.read(path.cpu)))
         path.cursors[self._chain] = Cursor(Point(step), self._state(words))

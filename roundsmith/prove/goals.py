@@ -19,7 +19,7 @@ from roundsmith.prove.judge import Pair, Refuted
 from roundsmith.prove.lengths import term_of
 from roundsmith.prove.memory import Memory
 from roundsmith.prove.path import Path
-from roundsmith.prove.regions import Region, Text
+from roundsmith.prove.regions import CELL, Region, Text
 from roundsmith.prove.subject import Subject
 
 _TITLES = {
@@ -118,6 +118,10 @@ def _entered(
             arguments[role] = memory.add(Region(name, 0, size, _leftovers(role), layout.alignment))
         elif role == "output" and is_in_place:
             arguments[role] = arguments["input"]
+        elif role == "chain":
+            first = _any_text(_TITLES[role], subject.size)
+            region = Region(_TITLES[role], 0, subject.size, functools.partial(_cell_of, first))
+            arguments[role] = memory.add(region)
         else:
             title = _TITLES.get(role, f"`{role}`")
             is_fresh = role in ("output", "digest")
@@ -132,6 +136,10 @@ def _entered(
 
 _any_text = functools.cache(Named)
 """One for all runs, which can then share their work."""
+
+
+def _cell_of(text: Array, offset: int) -> Term:
+    return text.word(Facts(), ZERO + offset, CELL)
 
 
 def _leftovers(role: str) -> Callable[[int], Term]:

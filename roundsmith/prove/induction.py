@@ -19,7 +19,7 @@ from roundsmith.prove.cpu import SP
 from roundsmith.prove.errors import Undecided
 from roundsmith.prove.facts import Facts, Split
 from roundsmith.prove.goals import Goal
-from roundsmith.prove.graph import GUESS, PUBLIC, Term, const
+from roundsmith.prove.graph import GUESS, KNOWN, PUBLIC, SECRET, Term, const
 from roundsmith.prove.lengths import exact, is_set, modular, pointer_in, term_of
 from roundsmith.prove.outputs import certify
 from roundsmith.prove.path import Path, each_case
@@ -52,6 +52,8 @@ class Lessons:
 
     unsteady: set[Place] = field(default_factory=set)
     """They change, and by no fixed step."""
+    secret: set[Place] = field(default_factory=set)
+    """Some trip leaves a secret there."""
 
 
 class _GuessAgain(Exception):
@@ -178,7 +180,9 @@ class Induction:
 
     def _pointer_step(self, pointer: Term) -> tuple[Affine, int] | None:
         """Of a pointer into that region: where it is at first, and its step."""
-        for step in (each for each in self._steps.values() if each.size and each.first.level == PUBLIC):
+        steps = (each for each in self._steps.values() if each.size and each.first.level == PUBLIC)
+        # One that is left inside the trip's text only seems to step, and by less.
+        for step in sorted(steps, key=lambda each: -abs(each.size)):
             found, offset = pointer_in(modular(self._facts, step.first))
             if found is pointer:
                 return offset, step.size
@@ -232,8 +236,13 @@ class Induction:
             for at in region.cells.keys() - later.cells.keys() - later.loose:
                 del region.cells[at]
             region.residue = _worst(region.residue, later.residue)
+            for at in later.loose if self._is_glue and pointer not in self._given else ():
+                region.write(at, graph.unknown(8 * CELL, GUESS))
         for place in self._others:
-            place.write(top.cpu, graph.unknown(place.read(top.cpu).width, GUESS))
+            guess = graph.unknown(place.read(top.cpu).width, GUESS)
+            if place not in self._lessons.secret and place.read(top.cpu).level != SECRET:
+                guess.level = max(KNOWN, place.read(self._once.cpu).level)
+            place.write(top.cpu, guess)
         for place, step in self._steps.items():
             place.write(top.cpu, terms.resize(step.after(facts, number), place.read(top.cpu).width))
         for carried in self._carried:
@@ -313,8 +322,10 @@ class Induction:
                 wrong.update(
                     Place(pointer, at) for at in region.cells.keys() - later.cells.keys() - later.loose
                 )
-        if wrong - self._lessons.unsteady:
+        tainted = {p for p in self._others if p.read(top.cpu).level < p.read(end.cpu).level == SECRET}
+        if wrong - self._lessons.unsteady or tainted - self._lessons.secret:
             self._lessons.unsteady |= wrong
+            self._lessons.secret |= tainted
             raise _GuessAgain
         if not facts.holds(self._left - following * self._pace - 1):
             raise Undecided("a loop may run past its end")
@@ -327,6 +338,9 @@ class Induction:
                 pointer, (None, None, top.cpu.memory.regions[pointer].layers)
             )
             if pointer in self._given or (content and not isinstance(content, Earlier)):
+                continue
+            if self._is_glue and region.loose <= self._once.cpu.memory.regions[pointer].loose:
+                # These buffers of the frame hold anything at the top of a trip.
                 continue
             writes = writes_over(layers, base)
             if not writes and not content and (writes is not None or not region.loose):

@@ -150,8 +150,12 @@ class Obligation:
             if is_guess or len(set(Samples().of(path.leak.secret))) == 1:
                 raise Undecided(f"{cause} may decide an address, a branch or the time of an instruction")
             raise Violation(f"{cause} decides an address, a branch or the time of an instruction")
-        if artifact.clears:
-            conventions.require_cleared(path.cpu, is_export, goal.expected.status is not None)
+        try:
+            if artifact.clears:
+                conventions.require_cleared(path.cpu, is_export, goal.expected.status is not None)
+        except Violation as cause:
+            # What stands for a callee's or a loop's leftovers counts as secret, and need not be.
+            raise Undecided(str(cause)) if path.calls or path.inductions else cause from None
 
     def _at(self, facts: Facts, is_in_place: bool, cause: Exception) -> str:
         facts, lengths = facts.pinned(self._lengths.values()), []

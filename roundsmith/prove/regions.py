@@ -89,6 +89,10 @@ class Region:
             pieces[low - cell : high - cell] = [terms.extract(value, 8 * (low - offset), 8 * (high - low))]
             self.cells[cell] = terms.concat(pieces)
 
+    def plant(self, content: Term) -> None:
+        """What it holds before the call."""
+        self.write(0, content)
+
     def read_at(self, at: Affine, size: int) -> Term:
         if (offset := self.facts.constant(at)) is not None:
             return self.read(offset, size)
@@ -172,6 +176,9 @@ class Text(Region):
         """The first use says how long it is."""
         if self._limits == (ZERO, ZERO):
             self._limits = start, stop
+
+    def plant(self, content: Term) -> None:
+        self.layers = literal(terms.split(content, 8))
 
     def read(self, offset: int, size: int) -> Term:
         return self.read_at(ZERO + offset, size)
