@@ -23,7 +23,7 @@ from roundsmith.prove.judge import ANYTHING, Pair
 from roundsmith.prove.lengths import exact, term_of
 from roundsmith.prove.path import Made, Path
 from roundsmith.prove.powers import Powers
-from roundsmith.prove.regions import Region, Text
+from roundsmith.prove.regions import CELL, Region, Text
 from roundsmith.prove.subject import Subject, slot_name
 
 STATE, KEYED = "state", "keyed"
@@ -149,7 +149,9 @@ class Call:
         """A number that lies in memory, and is no secret."""
         span = self._text_span(role, ZERO + size, ZERO, False)
         if self._planted:
-            word = self._number(role, 8 * size)
+            # The solver is far better at a wide counter when each limb is an unknown.
+            limbs = (self._number(f"{role} {at}", 8 * min(CELL, size - at)) for at in range(0, size, CELL))
+            word = terms.concat(limbs)
             for path in self._paths():
                 path.cpu.memory.regions[span.pointer].plant(terms.swap_bytes(word) if is_big_endian else word)
         word = self._region(span).read_at(span.start, size)

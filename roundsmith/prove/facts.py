@@ -17,6 +17,7 @@ Model = dict[int, int]
 
 _ATTEMPTS = ((6, 50_000), (6, 2_000_000), (2, 2_000_000))
 """Which of Z3's solvers for arithmetic, and its steps. What the first has learnt can lead it astray."""
+_LIMB, _MOST_CARRIED = 1 << 32, 3
 _MODELS_KEPT = 6
 _MOST_PICKS = 1 << 13
 
@@ -206,6 +207,15 @@ class Facts:
     def divided(self, x: Affine, divisor: int) -> tuple[Affine, Affine]:
         whole = self.quotient(x, divisor)
         return whole, x - whole * divisor
+
+    def without_carries(self, x: Affine) -> Affine:
+        """With the value of each carry between limbs, on a path for each. The solver is slow on many."""
+        for number, factor in x.parts:
+            _, least, most, dividend, divisor = SYMBOLS[number]
+            if dividend and divisor >= _LIMB and most - least <= _MOST_CARRIED:
+                carry = Affine(((number, 1),))
+                x += (-carry + self.pick(carry)) * factor
+        return x
 
     def pinned(self, first: Iterable[Affine] = ()) -> Facts:
         """With one value for every symbol: the least that is left, and for these before the others."""

@@ -82,6 +82,9 @@ class Goal:
                 title = f"word {{}} of {span.name}" if len(places) > 1 else span.name
                 words = ((wanted.read(at, span.element), found.read(at, span.element)) for at in places)
                 pairs += [Pair(title.format(n), *each) for n, each in enumerate(words)]
+            elif span.role == "chain" and expected.record.counter:
+                counters = (terms.swap_bytes(each.read(0, self.subject.size)) for each in (wanted, found))
+                pairs.append(Pair("the counter", *counters))
             else:
                 unit = self.subject.size if span.role == "output" and "blocks" in self.arguments else 1
                 right, own = (each.array(span.start, span.stop) for each in (wanted, found))

@@ -68,7 +68,7 @@ def _require_number(pair: Pair, facts: Facts, is_taken: bool) -> None:
     cause = f"{pair.where} differs from the spec"
     if pair.actual.width > _WIDEST_NUMBER:
         raise Refuted(cause, facts, False, (pair, lambda _: 0))
-    difference = exact(facts, pair.expected) - exact(facts, pair.actual)
+    difference = facts.without_carries(exact(facts, pair.expected) - exact(facts, pair.actual))
     for side in (each for each in (difference, -difference) if not facts.holds(each)):
         raise Refuted(cause, facts.assuming(-side - 1), is_taken, (pair, lambda _: 0))
 

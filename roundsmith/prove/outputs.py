@@ -59,7 +59,7 @@ def _certified(goal: Goal, path: Path, layer: Array, expected: Array) -> Array:
     is_computed = isinstance(inner, Literal) or (isinstance(inner, Mapped) and not inner.sources)
     if is_computed and facts.holds(start - stop + _LONGEST):
         content = [layer.inner.byte(facts, start + at) for at in range(facts.most(stop - start))]
-        if not any(map(_stands_for_output, content[:1])):
+        if not any(_stands_for_output(x) for first in content[:1] for x in (first, *first.args)):
             _require_right(goal, path, start, stop, content, expected)
             return overlaid(facts, older, start, stop, expected)
     if not is_computed and goal.judge.are_same(

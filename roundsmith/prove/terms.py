@@ -141,12 +141,22 @@ def _without(difference: Term, y: Term) -> Term | None:
     )
 
 
+def _byte_by_byte(a: Term, b: Term) -> Term | None:
+    """Of two words that have no byte in common."""
+    if a.op != "concat" or b.op != "concat" or a.ones & b.ones or a.width % 8:
+        return None
+    pairs = list(zip(split(a, 8), split(b, 8), strict=True))
+    return None if any(x.ones and y.ones for x, y in pairs) else concat(x if x.ones else y for x, y in pairs)
+
+
 def xor(a: Term, b: Term) -> Term:
     if a.value is not None:
         a, b = b, a
     for gated, y in ((a, b), (b, a)):
         if gated.op == "select" and gated.args[2].value == 0 and (x := _without(gated.args[1], y)):
             return select(gated.args[0], x, y)
+    if a.level == b.level == PUBLIC and b.value is None and (joined := _byte_by_byte(a, b)):
+        return joined
     if b.value is None:
         return const(0, a.width) if a is b else make("xor", a.width, (a, b), None, a.ones | b.ones)
     if _is_spread(a) and b.value == mask(a.width):

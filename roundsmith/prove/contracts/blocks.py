@@ -60,8 +60,8 @@ def inner(subject: Subject, label: str, row: Export) -> Contract | None:
         "encrypt_cbc": _cbc_encrypt,
         "cbc": _cbc_decrypt,
     }
-    if label in ("ctr", "CTR_blocks"):
-        return Contract(label, parameters_of(row, 32), _ctr)
+    if label in ("ctr", "CTR_blocks", "ctr_part"):
+        return Contract(label, parameters_of(row, 32), partial(_ctr, is_in_one_block=label == "ctr_part"))
     if label == "decrypt_cbc":
         return Contract(label, BLOCKS, _cbc_backwards)
     effect = _cbc_encrypt if label == "CBCEnc_blocks" else effects.get(label)
@@ -118,9 +118,8 @@ def _keystream(call: Call) -> tuple[Array, Affine]:
         return encrypt(resolve, [const(0, 8 * size), terms.swap_bytes(*counters)], [])
 
     call.record.counter = call.public_text(_CHAIN, size, is_big_endian=True)
-    return call.blockwise("ctr", state, compute, ZERO, counter_bits=8 * size), exact(
-        call.facts, call.record.counter
-    )
+    counter = call.facts.without_carries(exact(call.facts, call.record.counter))
+    return call.blockwise("ctr", state, compute, ZERO, counter_bits=8 * size), counter
 
 
 def _ctr_blocks(call: Call) -> None:
@@ -133,10 +132,10 @@ def _ctr_blocks(call: Call) -> None:
     )
 
 
-def _ctr(call: Call) -> None:
+def _ctr(call: Call, is_in_one_block: bool = False) -> None:
     size, (stream, counter), length = call.subject.size, _keystream(call), measured(call, "size")
     used = exact(call.facts, call.public_text("used", 4))
-    call.require(-used + (size - 1))
+    call.require(-used + (size - 1), *([-used - length + size] if is_in_one_block else []))
     stream = joined(call.facts, stream, ZERO + (size << 8 * size), stream).after(counter * size + used)
     call.put_text("output", length, xored(call.text("input", length), stream))
     blocks, rest = call.facts.divided(used + length, size)
