@@ -380,7 +380,9 @@ class Induction:
             region.layers = overlaid(
                 end.facts, below, *self._strides[pointer].of_trips(ZERO, self._number + 1), pattern
             )
-        certify(self._goal, end)
+        if not self._patterns:
+            # A copy may stand inside a block, and is certified once it is whole.
+            certify(self._goal, end)
         return end
 
     def _settled(self, end: Path) -> Path | None:

@@ -222,7 +222,17 @@ class _Batch:
             Resolver(self._path, blocks[-1].facts),
             [Resolver(self._path, b.facts) for b in blocks],
         )
-        actual, sums = [block.actual for block in blocks], dict[Term, tuple[list[Term], int]]()
+        sums = dict[Term, tuple[list[Term], int]]()
+
+        def with_own_text(x: Term, number: int, depth: int = 0) -> Term:
+            """What is xored in at the end may be another block's text too, as in CBC."""
+            if x.op == "variable" and (leaf := resolvers[number](x)) in blocks[number].leaves:
+                return self._byte(number, blocks[number].leaves[leaf])
+            if x.op not in ("concat", "xor") or not x.varies or depth == _DEEPEST_SUM:
+                return x
+            return terms.with_operands(x, tuple(with_own_text(arg, number, depth + 1) for arg in x.args))
+
+        actual = [with_own_text(block.actual, number) for number, block in enumerate(blocks)]
 
         def note(x: Term) -> Term | None:
             if x.is_open and self._counter_bits and (found := self._sum(facts, self._low_bits(x), blocks[0].number)):
