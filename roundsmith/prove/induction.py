@@ -198,12 +198,16 @@ class Induction:
                     self._strides[pointer] = Stride(top.stop - step if step > 0 else top.start, step)
 
     def _guess_states(self) -> list[Carried]:
-        found = []
+        # A counter of the spec's state may look like a step of the loop's own.
+        found, counters = [], [place for place, step in self._steps.items() if step.first.level != PUBLIC]
         for driver in self._goal.expected.record.drivers:
             stride = self._strides.get(driver.pointer)
             step = stride.step if stride else (self._pointer_step(driver.pointer) or (ZERO, self._pace))[1]
-            made = carried_by(self._goal.judge, driver, self._entry, self._once, step, self._others)
+            made = carried_by(self._goal.judge, driver, self._entry, self._once, step, self._others + counters)
             found += [made] if made else []
+        if held := {place for carried in found for place in carried.places}.intersection(counters):
+            self._lessons.unsteady |= held
+            self._guess_numbers()
         return found
 
     def _progress(self, trips: Affine) -> tuple[str, Affine]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import groupby
+from math import gcd
 from typing import Self
 
 from roundsmith.prove import graph, terms
@@ -15,6 +16,7 @@ from roundsmith.prove.graph import SECRET, Term, const
 from roundsmith.prove.indices import Choice
 
 CELL = 4
+_LONGEST_STRIDE = 8
 
 
 def _runs(offsets: Iterable[int], step: int) -> Iterator[range]:
@@ -106,8 +108,11 @@ class Region:
 
     def array(self, start: Affine, stop: Affine) -> Array:
         """One that has the region's bytes as they are now, at least between these places."""
-        first = self.facts.least(start)
-        reached = range(first - first % CELL, self.facts.most(stop), CELL)
+        first, end = self.facts.least(start), self.facts.most(stop)
+        if (stride := gcd(*(factor for _, factor in start.parts))) <= _LONGEST_STRIDE:
+            # The other reads of a loop's trip then find their bytes in the same layer.
+            end = max(end, min(self.end, self.facts.most(start) + stride))
+        reached = range(first - first % CELL, end, CELL)
         is_junk = not self._initial
         needed = (at for at in reached if at in self.cells or not (at in self.loose or is_junk))
         for run in list(_runs(needed, CELL)):
