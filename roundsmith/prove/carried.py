@@ -84,7 +84,10 @@ class Carried:
 
     @property
     def places(self) -> list[Place]:
-        return [*self._bits, *(place for each in (self._residue, self._formula) if each for place in each.places)]
+        return [
+            *self._bits,
+            *(place for each in (self._residue, self._formula) if each for place in each.places),
+        ]
 
     def _words(self, path: Path, step: Affine) -> list[Term]:
         state = self._chain.state_at(Point(step))
@@ -132,7 +135,9 @@ class Carried:
         size, samples = self._chain.process.output_bytes, Samples()
         start = (self._first + self._steps - 1) * size
         output = once.cpu.memory.regions[self._driver.pointer].read_at(start, size)
-        if len(state) != size or samples.of(Resolver(once, once.facts)(output)) != samples.of(terms.concat(state)):
+        if len(state) != size or samples.of(Resolver(once, once.facts)(output)) != samples.of(
+            terms.concat(state)
+        ):
             return False
         holes = {place.read(once.cpu): graph.unknown(place.read(once.cpu).width, HOLE) for place in places}
         (made,) = terms.substituted([output], holes.get)

@@ -7,7 +7,13 @@ from roundsmith.prove import terms
 from roundsmith.prove.errors import Undecided
 from roundsmith.prove.graph import Term, const, in_order
 from roundsmith.prove.matching import Matcher
-from roundsmith.prove.normal import CuttingNormaliser, Normaliser, RipplingNormaliser, adds_data, has_wide_gates
+from roundsmith.prove.normal import (
+    CuttingNormaliser,
+    Normaliser,
+    RipplingNormaliser,
+    adds_data,
+    has_wide_gates,
+)
 from roundsmith.prove.sampling import Samples, edge_values, random_values
 from roundsmith.prove.solver import Model, satisfy
 

@@ -56,6 +56,13 @@ class Doubt(NamedTuple):
     facts: Facts
 
 
+def _transfer(path: Path, each: Decoded) -> Path:
+    if each.name == "call":
+        path.cpu.push(const(each.next, path.cpu.bits))
+    path.address = each.operands[0].number
+    return path
+
+
 class Explorer:
     def __init__(self, subject: Subject, contracts: Contracts | None) -> None:
         """Without `contracts` it follows every call and every trip."""
@@ -137,11 +144,9 @@ class Explorer:
                 and self._contracts
                 and (contract := self._contracts(each.operands[0].number))
             ):
-                return list(each_case(path, partial(self._by_contract, each, contract)))
+                return list(each_case(path, partial(self._called, each, contract)))
             else:
-                if each.name == "call":
-                    cpu.push(const(each.next, code.bits))
-                path.address = each.operands[0].number
+                _transfer(path, each)
             path.steps += 1
             if not path.steps % _PAUSE:
                 require_time()
@@ -217,9 +222,16 @@ class Explorer:
                 sides.append(self._jump(side, each, is_taken))
         return sides
 
+    def _called(self, each: Decoded, contract: Contract, path: Path) -> Path:
+        certify(self._goal, path)
+        try:
+            return self._by_contract(each, contract, path.clone())
+        except Undecided:
+            # The contract does not cover this call, but the callee may still do the right thing.
+            return _transfer(path, each)
+
     def _by_contract(self, each: Decoded, contract: Contract, path: Path) -> Path:
         subject, cpu, address = self._subject, path.cpu, each.operands[0].number
-        certify(self._goal, path)
         values = conventions.given(cpu, [bits or cpu.bits for _, bits in contract.parameters])
         call = Call(
             subject, path, {role: x for (role, _), x in zip(contract.parameters, values, strict=True)}

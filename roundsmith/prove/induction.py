@@ -203,7 +203,9 @@ class Induction:
         for driver in self._goal.expected.record.drivers:
             stride = self._strides.get(driver.pointer)
             step = stride.step if stride else (self._pointer_step(driver.pointer) or (ZERO, self._pace))[1]
-            made = carried_by(self._goal.judge, driver, self._entry, self._once, step, self._others + counters)
+            made = carried_by(
+                self._goal.judge, driver, self._entry, self._once, step, self._others + counters
+            )
             found += [made] if made else []
         if held := {place for carried in found for place in carried.places}.intersection(counters):
             self._lessons.unsteady |= held

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain
 from typing import NamedTuple
@@ -35,6 +35,8 @@ from roundsmith.prove.subject import Subject
 _UNITS = {"blocks": "block", "size": "byte", "aad_size": "byte of associated data", "iv_size": "byte of IV"}
 _UNITS |= {"key_bits": "bit of key", "iv_bits": "bit of IV"}
 _MOST_LANES = 512
+_MIXED_BITS = 0x0F1E_2D3C_4B5A_69F7
+"""For a counter, in which a wrong byte or bit then shows."""
 _LONGEST_RUN = 1 << 14
 """In bytes, of a text on which a difference is looked for again with no stand-ins."""
 
@@ -78,7 +80,9 @@ class Obligation:
             for goal in goals_of(self._subject, self._contract, self._address, False, one_trip):
                 for end in Explorer(self._subject, None).returns(goal):
                     pointer = goal.arguments.get("output") or goal.arguments["input"]
-                    before, after = (x.cpu.memory.regions[pointer].array(ZERO, ZERO) for x in (goal.start, end))
+                    before, after = (
+                        x.cpu.memory.regions[pointer].array(ZERO, ZERO) for x in (goal.start, end)
+                    )
                     written = extent(writes) if (writes := writes_over(after, before)) else None
                     return written[1] // self._subject.size if written else 0
         return 0
@@ -201,8 +205,16 @@ class Obligation:
         least, text = facts.pinned(numbers), self._lengths.get("blocks") or self._lengths.get("size")
         step = self._subject.size // unit * self._subject.artifact.widest_step
         floors = [text - least.example(text) - n for n in dict.fromkeys((1, step, 2 * step))] if text else []
-        for each in chain([least], (facts.assuming(x).pinned(numbers) for x in floors if facts.allows(x))):
+        others = [[x - (x.span[1] & _MIXED_BITS) for x in self._numbers], *([x] for x in floors)]
+        for each in chain([least], (_with_each(facts, more).pinned(numbers) for more in others if more)):
             yield Facts(tuple(pin for x in numbers for pin in _pinned_at(x, each.example(x))))
+
+
+def _with_each(facts: Facts, wishes: Iterable[Affine]) -> Facts:
+    """That it can have."""
+    for wish in wishes:
+        facts = facts.assuming(wish) if facts.allows(wish) else facts
+    return facts
 
 
 def _pinned_at(x: Affine, value: int) -> tuple[Affine, Affine]:

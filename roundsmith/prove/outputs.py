@@ -207,7 +207,9 @@ class _Batch:
                 return x
             if x.op == "variable":
                 return self._byte(0, block.leaves[leaf]) if (leaf := resolve(x)) in block.leaves else leaf
-            if self._counter_bits and (found := self._sum(block.facts, whole := self._low_bits(x), block.number)):
+            if self._counter_bits and (
+                found := self._sum(block.facts, whole := self._low_bits(x), block.number)
+            ):
                 counted = self._counted(terms.substituted(found[0], replace, done), 0, found[1], whole.width)
                 return counted if whole is x else terms.extract(counted, x.attr, x.width)
             return None
@@ -235,13 +237,19 @@ class _Batch:
         actual = [with_own_text(block.actual, number) for number, block in enumerate(blocks)]
 
         def note(x: Term) -> Term | None:
-            if x.is_open and self._counter_bits and (found := self._sum(facts, self._low_bits(x), blocks[0].number)):
+            if (
+                x.is_open
+                and self._counter_bits
+                and (found := self._sum(facts, self._low_bits(x), blocks[0].number))
+            ):
                 sums[x] = found
             return x if x in sums or not x.is_open else None
 
         def replace(x: Term) -> Term | None:
             if x in sums:
-                counted = self._counted(sums[x][0], sums[x][1] - least, least, (whole := self._low_bits(x)).width)
+                counted = self._counted(
+                    sums[x][0], sums[x][1] - least, least, (whole := self._low_bits(x)).width
+                )
                 return counted if whole is x else terms.extract(counted, x.attr, x.width)
             if x.is_open and x.op == "variable":
                 is_text = (number := owners.get(leaf := longest(x))) is not None and resolvers[number](

@@ -102,7 +102,9 @@ def prove_artifact(
         (task, export), queued = queue[number], {each for each, _ in queue}
         known[task] = verdict
         # A function's callees are known only once it is proved.
-        queue += [(callee, export) for callee in dict.fromkeys(_callees(task, verdict)) if callee not in queued]
+        queue += [
+            (callee, export) for callee in dict.fromkeys(_callees(task, verdict)) if callee not in queued
+        ]
         progress(len(known), len(queue))
         for n, (claim, _, root) in enumerate(wanted):
             if root and n not in claims and (whole := _with_callees(known, root)):

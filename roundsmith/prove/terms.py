@@ -218,7 +218,9 @@ def ternary(a: Term, b: Term, c: Term, truth: int) -> Term:
     """In each position, bit `4a + 2b + c` of `truth`."""
     operands, width = [c, b, a], a.width
     if len(unknown := [x for x in operands if x.value is None]) == 1:
-        low, high = (_on_constants(truth, [x.ones if x is not unknown[0] else n for x in operands]) for n in (0, -1))
+        low, high = (
+            _on_constants(truth, [x.ones if x is not unknown[0] else n for x in operands]) for n in (0, -1)
+        )
         return xor(and_(unknown[0], const(low ^ high, width)), const(low, width))
     for position, x in enumerate(operands):
         rest = operands[:position] + operands[position + 1 :]

@@ -11,6 +11,7 @@ import re
 import sys
 from collections import Counter, defaultdict
 from dataclasses import replace
+from unittest import mock
 
 from roundsmith import run
 from roundsmith.build import build, load_spec
@@ -19,8 +20,9 @@ from roundsmith.dsl.interpreter import Interpreter
 from roundsmith.options import Options
 from roundsmith.prove import prove_artifact
 from roundsmith.prove.code import Code
+from roundsmith.prove.prover import Library
 
-_SECONDS = 20
+_SECONDS = 60
 _SHORT = {"key_bits": 128, "rounds": 2}
 SUBJECTS = [
     ("rc6", "pentium2", _SHORT, ()),
@@ -30,6 +32,8 @@ SUBJECTS = [
     ("chacha20", "x86-64", {"rounds": 2}, ()),
     ("sha256", "zen3", {}, ()),
     ("poly1305", "x86-64", {}, ()),
+    ("rc6", "x86-64", _SHORT, ("ctr", "cbc")),
+    ("ascon-aead128", "x86-64", {}, ()),
 ]
 _WITH_TABLES = {("rijndael", "pentium2")}
 _UNCLAIMED = re.compile("emms|vzeroupper|unwind|stack it|STACK_BYTES")
@@ -83,6 +87,10 @@ def changed(line, source):
     return source.choice(source.choice([way for way in ways if way]))
 
 
+def _reached(code, address):
+    return {code.names[each.ip] for each in code.reached_from(address) if each.ip in code.names}
+
+
 class Subject:
     def __init__(self, name, target, defines, modes):
         # Hidden look-ups make a Pentium II's proofs slow, and change none of its loops.
@@ -98,14 +106,16 @@ class Subject:
                 function = label[1]
             elif function and _INSTRUCTION.match(line):
                 places[function].append(number)
-        self.places, self.functions = dict(places), {}
+        self.places = dict(places)
+        self.functions = {
+            x: sorted(_reached(code, image.symbols[artifact.prefix + x])) for x in artifact.exports
+        }
         """For each export, the functions that it can run."""
-        for export in artifact.exports:
-            reached = (each.ip for each in code.reached_from(image.symbols[artifact.prefix + export]))
-            self.functions[export] = sorted({code.names[at] for at in reached if at in code.names})
+        self.known = {}
+        """For each function with no mutant in reach: its verdict, and the names that this rests on."""
 
     def mutant(self, source):
-        """One that assembles: an export that leads to it, what was changed, and the object."""
+        """One that assembles: the exports that lead to it, its function, what was changed, and the object."""
         while True:
             export = source.choice(sorted(self.functions))
             function = source.choice(self.functions[export])
@@ -118,15 +128,32 @@ class Subject:
             old, new = (" ".join(each.partition(";")[0].split()) for each in (self.lines[number], line))
             exports = sorted((x for x in self.functions if function in self.functions[x]), key=export.__ne__)
             description = f"{self.name}, line {number + 1}, in {function}: `{old}` to `{new}`"
-            return exports, description, replace(self.built.artifact, emit="obj", content=content)
+            return exports, function, description, replace(self.built.artifact, emit="obj", content=content)
 
-    def verdict(self, exports, artifact):
+    def _once_each(self, artifact, mutated):
+        """A function that cannot reach the mutant has the same proof every time."""
+        code, settle = Code(run.link(artifact.content)), Library.settle
+
+        def remembered(library, job):
+            key = code.names[job[0].address], job[0].variant, job[0].contract
+            if mutated in _reached(code, job[0].address):
+                return settle(library, job)
+            if key not in self.known:
+                verdict = settle(library, job)
+                self.known[key] = verdict, [(code.names[at], name) for at, name in verdict.relied_on]
+            verdict, callees = self.known[key]
+            return verdict._replace(relied_on=tuple((code.image.symbols[f], name) for f, name in callees))
+
+        return mock.patch.object(Library, "settle", remembered)
+
+    def verdict(self, exports, function, artifact):
         """The worst status of the exports' claims, or what is wrong with it; and why."""
         doubts = []
         for export in exports:
-            proof = prove_artifact(
-                artifact, self.spec.program, self.built.layouts, only=[export], seconds=_SECONDS
-            )
+            with self._once_each(artifact, function):
+                proof = prove_artifact(
+                    artifact, self.spec.program, self.built.layouts, only=[export], seconds=_SECONDS
+                )
             if proof.status == "failed":
                 return "failed", ""
             doubts += [claim.detail for claim in proof.claims if claim.status == "undecided"]
@@ -142,8 +169,8 @@ def campaign(subjects, count, seed, log=lambda _: None):
     for position, row in enumerate(subjects):
         subject = Subject(*row)
         for _ in range(position, count, len(subjects)):
-            exports, description, artifact = subject.mutant(source)
-            verdict, cause = subject.verdict(exports, artifact)
+            exports, function, description, artifact = subject.mutant(source)
+            verdict, cause = subject.verdict(exports, function, artifact)
             verdicts[verdict] += 1
             log(f"{verdict}: {description}{f': {cause}' * bool(cause)}")
     return verdicts

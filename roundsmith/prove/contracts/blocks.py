@@ -70,7 +70,10 @@ def inner(subject: Subject, label: str, row: Export) -> Contract | None:
 
 def guesses(subject: Subject, label: str, row: Export) -> Iterator[Guess]:
     if not row.mode and not subject.signature.tweak_bytes:
-        parameters = [("blocks", 32), *((role, 0) for role in ("input", "output", "state") if row.argument(role))]
+        parameters = [
+            ("blocks", 32),
+            *((role, 0) for role in ("input", "output", "state") if row.argument(role)),
+        ]
         yield lambda group: Contract(label, parameters, partial(_ecb, row, group=group), is_guess=True)
 
 

@@ -91,7 +91,9 @@ def inner(subject: Subject, label: str, _: Export) -> Contract | None:
 def guesses(subject: Subject, label: str, _: Export) -> Iterator[Guess]:
     def contract(roles: tuple[str, ...], group: int) -> Contract:
         parameters = [("blocks", 32), ("input", 0), ("output", 0), ("counter", max(32, bits))]
-        return Contract(label, parameters + [(role, 0) for role in roles], partial(_groups, group), is_guess=True)
+        return Contract(
+            label, parameters + [(role, 0) for role in roles], partial(_groups, group), is_guess=True
+        )
 
     if 0 < (bits := subject.signature.counter_bits) <= subject.code.bits:
         orders = [(KEYED, STATE), (STATE, KEYED)] if subject.signature.can_seal else [(STATE,)]
