@@ -91,7 +91,8 @@ def _require_right(
             for pair, given in pairs:
                 goal.judge.compare([pair], given if conditions else (), facts)
         except Refuted as found:
-            raise Refuted(str(found), facts, found.is_certain) from None
+            # The unknown block's counter is free of the call's, which a plain run is not.
+            raise Refuted(str(found), facts, found.is_certain and not batch.has_counters) from None
         return
     length = facts.pick(stop - start)
     for at in range(0, length, size):
@@ -105,6 +106,10 @@ class _Batch:
     def __init__(self, goal: Goal, path: Path) -> None:
         self._goal, self._path, self._blocks = goal, path, list[_Block]()
         self._text_bits = self._counter_bits = 0
+
+    @property
+    def has_counters(self) -> bool:
+        return self._counter_bits > 0
 
     def _unknown(self, number: int) -> Term:
         return graph.variable((BLOCK, number), self._text_bits + self._counter_bits)
@@ -172,11 +177,9 @@ class _Batch:
 
     def _sum(self, facts: Facts, x: Term, number: Affine) -> tuple[list[Term], int] | None:
         """If it is a block's counter plus other things: the unknown ones, and the constant."""
-        if (
-            not (x.op == "add" or (x.op == "extract" and not x.attr))
-            or x.varies
-            or x.width > self._counter_bits
-        ):
+        # A few low bits would not tell which block's it is, so the widest sum is taken.
+        is_cut = x.op == "extract" and not x.attr and not self._sum(facts, x.args[0], number)
+        if not (x.op == "add" or is_cut) or x.varies or x.width > self._counter_bits:
             return None
         others, public, pending = [], ZERO, [(x, 0)]
         while pending:

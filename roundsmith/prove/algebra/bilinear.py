@@ -15,6 +15,7 @@ Form = frozenset[int]
 Bits = Sequence[Form]
 NOTHING, ONE = frozenset[int](), frozenset({0})
 _PAIR = 24
+_XOR_OF_THREE = 0x96
 
 
 class TooHigh(Exception):
@@ -26,7 +27,15 @@ def _is_linear(x: Form) -> bool:
 
 
 def _sum(forms: Iterable[Form]) -> Form:
-    return reduce(frozenset.__xor__, forms, NOTHING)
+    return frozenset(reduce(set.__ixor__, forms, set[int]()))
+
+
+def added(words: Iterable[Bits]) -> Bits:
+    return list(map(_sum, zip(*words, strict=True)))
+
+
+def _is_sum(x: Term) -> bool:
+    return x.op == "xor" or (x.op == "ternary" and x.attr == _XOR_OF_THREE)
 
 
 def _add_product(total: set[int], a: Form, b: Form) -> None:
@@ -103,8 +112,19 @@ class Forms:
         """What is not linear takes much room, and is forgotten after its last use."""
         order = self._needed(roots)
         uses, passing = Counter([*roots, *(arg for x in order for arg in x.args)]), dict[Term, Bits]()
+        # A long sum is made at once, since each partial sum would be a copy.
+        partial_sums = {arg for x in order if _is_sum(x) for arg in x.args if _is_sum(arg) and uses[arg] == 1}
+        summands: dict[Term, list[Bits]] = {}
         for x in in_time(order):
-            made = self._made(x, [passing.get(arg) or self.bits.get(arg, ()) for arg in x.args])
+            args = [passing.get(arg) or self.bits.get(arg, ()) for arg in x.args]
+            if _is_sum(x):
+                args = [
+                    each for arg, bits in zip(x.args, args, strict=True) for each in summands.pop(arg, [bits])
+                ]
+                if x in partial_sums and not self._names and not all(_is_linear(b) for a in args for b in a):
+                    summands[x] = args
+                    continue
+            made = added(args) if _is_sum(x) else self._made(x, args)
             if x.op in ("xor", "ternary") and self._names:
                 made = [self._names.get(bit, bit) for bit in made]
             (self.bits if all(map(_is_linear, made)) else passing)[x] = made
@@ -130,8 +150,8 @@ class Forms:
                 return args[0][x.attr : x.attr + x.width]
             case "concat":
                 return [bit for part in args for bit in part]
-            case "xor" | "add":
-                return list(map(frozenset.__xor__, *args))
+            case "add":
+                return added(args)
             case "and":
                 return list(map(_product, *args))
             case "or":

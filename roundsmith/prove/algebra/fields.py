@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Sequence
 
 from roundsmith.prove import graph, terms
-from roundsmith.prove.algebra.bilinear import Bits, Forms, TooHigh, constant, field_product
+from roundsmith.prove.algebra.bilinear import Bits, Forms, TooHigh, added, constant, field_product
 from roundsmith.prove.equality import under
 from roundsmith.prove.graph import Term
 
@@ -19,10 +19,6 @@ def _inverse(x: int, modulus: int) -> int:
         x = graph.field_product(x, x, modulus)
         result = graph.field_product(result, x, modulus)
     return result
-
-
-def _xor(a: Bits, b: Bits) -> Bits:
-    return list(map(frozenset.__xor__, a, b))
 
 
 class _Table:
@@ -76,20 +72,21 @@ class _Table:
         if x.op != "xor":
             return {0: self.forms.of([x])[0]}
         first, second = map(self._in_powers, x.args)
-        return first | {e: _xor(bits, first[e]) if e in first else bits for e, bits in second.items()}
+        return first | {e: added([bits, first[e]]) if e in first else bits for e, bits in second.items()}
+
+    def _times_power(self, bits: Bits, exponent: int) -> Bits:
+        return field_product(bits, self._powers[exponent], self._modulus) if exponent else bits
 
     def are_equal(self, spec: Sequence[Term], kernel: Sequence[Term]) -> bool:
         products = [x for x in graph.in_order(spec) if x.op == "field"]
         inner = set(graph.in_order(arg for x in products for arg in x.args))
         for product in (x for x in products if x not in inner):
-            total = constant(0, product.width)
-            for exponent, bits in self._in_powers(product).items():
-                if exponent and exponent not in self._powers:
-                    return False
-                total = _xor(
-                    total, field_product(bits, self._powers[exponent], self._modulus) if exponent else bits
-                )
-            self.forms.bits[product] = total
+            factors = self._in_powers(product)
+            if not factors.keys() <= {0, *self._powers}:
+                return False
+            self.forms.bits[product] = added(
+                self._times_power(bits, exponent) for exponent, bits in factors.items()
+            )
         is_equal = list(map(list, self.forms.of(spec))) == list(map(list, self.forms.of(kernel)))
         for product in products:
             self.forms.bits.pop(product, None)
