@@ -54,8 +54,12 @@ class Comparer:
         if adds_data(spec) and not adds_data(kernel) and _have_one_form(self._rippling, pairs):
             self._equal.update(pairs)
             return None
-        self._may_cut = self._may_cut and has_wide_gates(spec) and _have_one_form(CuttingNormaliser(), pairs)
-        if not self._may_cut and not self._needs_matching:
+        if self._may_cut and has_wide_gates(spec):
+            if _have_one_form(CuttingNormaliser(), pairs):
+                self._equal.update(pairs)
+                return None
+            self._may_cut = False
+        if not self._needs_matching:
             self._needs_matching = not _have_one_form(self._normaliser, pairs)
         searches: list[Assignment | None] = []
 

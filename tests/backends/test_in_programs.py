@@ -185,6 +185,7 @@ def failed(artifact):
             "does not restore",
         ),
         ("avx2", r"0x06, 0x23, 0x", "0x06, 0x23, 1 + 0x", "unwinding", "caller's frame"),
+        ("avx2", r"0x06, 0x23, 0x", "0x04, 0x23, 0x", "unwinding", "caller's frame"),  # No such opcode.
         ("pentium2", r" +test .*touches the next page.*", "", "stack probing", "guard page"),
         ("x86-64", r" +test .*touches the next page.*", "", "stack probing", "guard page"),
     ],

@@ -145,7 +145,8 @@ def test_a_harmless_edit_is_proved(folder, text):
         ("add esi, 8", "mov edx, esp\nsub esp, 64\nand esp, -64\nmov [esp + 64], eax", "aligned frame"),
         ("mov ecx, [esi]", "movdqa xmm0, [esp]\nmov ecx, [esi]", "a multiple of 16"),
         ("table + 4*eax", "table + 4*eax + 64", "bytes 64 to 1087 of table.*out of bounds"),
-        ("movzx eax, cl", "mov eax, ecx", "unknown bits.*out of bounds"),
+        ("movzx eax, cl", "mov eax, ecx", "for some data.*out of bounds"),
+        (".end:", ".end: mov [esp + 16], esi", "return"),
         ("global ToyEnc", "", "does not export"),
         ("push ebx", "push ecx", "does not keep ebx"),
         ("jz .end", "jz .end\nand dword [esp + 24], 0xFFFFFF\njz .end", "on 16,777,2\\d\\d blocks"),
@@ -169,7 +170,6 @@ def test_a_fault_is_refuted(folder, old, new, cause):
         ("add esi, 8", "rdtsc\nadd esi, 8", "no meaning for this instruction"),
         ("jz .end", "jz .end\ncmp dword [esp + 24], 70000\njne .block\nud2", "no meaning"),
         ("add esi, 8", "cmp dword [esp + 24], 70000\njne .on\ninc dword [edi]\n.on: add esi, 8", "a loop"),
-        (".end:", ".end: mov [esp + 16], esi", "may not return"),
     ],
 )
 def test_what_cannot_be_followed_is_undecided(folder, old, new, cause):

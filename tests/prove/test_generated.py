@@ -12,11 +12,6 @@ pytestmark = pytest.mark.slow
 
 FOLDER = ROOT / "generated"
 NAMES = sorted(str(path.relative_to(FOLDER)) for path in FOLDER.rglob("*.asm"))
-# On some of their targets, the exports that encrypt are undecided.
-IN_PART = {
-    "aes-gcm.asm": ("KS", "Supported", "Wipe"),
-    "chacha20-poly1305.asm": ("KS", "IV", "AAD", "Tag", "Verify", "Supported", "Wipe"),
-}
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -27,8 +22,7 @@ def test_a_generated_file_is_proved(name):
     spec = load_spec(path.stem, options := Options(target, constant_time=path.parent == FOLDER))
     artifact, layouts = to_prove(spec, options, str(path))
     key_bits = min(spec.program.signature.key_bits, default=None)
-    only = IN_PART.get(name, artifact.exports)
     # A slow host must not change the verdict.
-    proof = prove_artifact(artifact, spec.program, layouts, only=only, key_bits=key_bits, seconds=3000)
-    assert {claim.function for claim in proof.claims} == {artifact.prefix + export for export in only}
+    proof = prove_artifact(artifact, spec.program, layouts, key_bits=key_bits, seconds=3000)
+    assert {claim.function for claim in proof.claims} == {artifact.prefix + x for x in artifact.exports}
     assert [claim for claim in proof.claims if claim.status != "proved"] == []

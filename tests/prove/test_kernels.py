@@ -45,10 +45,12 @@ def unproved(spec, options, only=STEPS):
         (ROOT / "docs" / "examples" / "speck.cipher", Options()),
         ("rijndael", Options("avx2", defines={"key_bits": 128})),
         ("chacha20", Options("avx2")),
+        ("salsa20", Options("avx2", defines={"rounds": 2, "key_bits": 256})),
+        ("rijndael", Options("avx2", defines={"key_bits": 128, "rounds": 2}, modes=("ctr", "cbc"))),
         ("poly1305", Options("x86-64")),
         ("sha256", Options("x86-64,zen3")),
     ],
-    ids=["speck", "hardware", "stream", "mac", "two targets"],
+    ids=["speck", "hardware", "stream", "counter in lanes", "modes", "mac", "two targets"],
 )
 def test_every_export_is_proved(spec, options):
     assert not unproved(spec, options, only=None)
@@ -107,9 +109,8 @@ def test_a_step_function_is_proved(name):
     assert not unproved(name, Options())
 
 
-@pytest.mark.parametrize(("name", "target"), [("phelix", "pentium2"), ("salsa20", "avx2")])
-def test_a_right_kernel_whose_invariant_is_not_found_is_not_refuted(name, target):
-    assert "failed" not in {claim.status for claim in unproved(name, Options(target))}
+def test_a_right_kernel_whose_invariant_is_not_found_is_not_refuted():
+    assert "failed" not in {claim.status for claim in unproved("phelix", Options())}
 
 
 def test_position_independent_code_is_proved():

@@ -16,6 +16,7 @@ pytestmark = pytest.mark.slow
 SHORT = {"rounds": 2, "key_bits": 128}
 BUILDS = {
     "block": ("rc6", Options("x86-64", defines=SHORT)),
+    "modes": ("rc6", Options("x86-64", defines=SHORT, modes=("ctr", "cbc"))),
     "aead": ("chacha20-poly1305", Options("x86-64")),
     "library": ("rc6", Options("x86-64,avx2", defines=SHORT)),
 }
@@ -76,6 +77,11 @@ def test_a_count_that_is_masked_to_24_bits_is_refuted():
 def test_a_broken_promise_is_refuted(export, old, new, cause):
     (claim,) = claims("block", export, export, old, new)
     assert claim.status == "failed" and cause in claim.detail, claim.detail
+
+
+def test_a_counter_that_loses_its_carry_is_refuted():
+    (claim,) = claims("modes", "CTR", "_ctr", r"sbb +(\w+), \w+", r"xor \1, \1")
+    assert claim.status == "failed", claim.detail
 
 
 def test_a_tag_that_is_always_accepted_is_refuted():
