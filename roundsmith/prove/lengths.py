@@ -49,6 +49,12 @@ def exact(facts: Facts, x: Term) -> Affine:
 
 def modular(facts: Facts, x: Term) -> Affine:
     """Its value, but for a multiple of 2^width."""
+    if (key := (x, "modular")) not in facts.values:
+        facts.values[key] = _residue(facts, x)
+    return facts.values[key]
+
+
+def _residue(facts: Facts, x: Term) -> Affine:
     match x.op, x.args:
         case "variable", _ if x.attr[0] == LENGTH:
             value: Affine = x.attr[1]
