@@ -11,7 +11,7 @@ from roundsmith.measure import cpu_name
 
 WITH_KEY_LENGTHS = ("rc6", "rijndael", "twofish", "mars", "serpent", "aes-gcm")
 OTHERS = ("chacha20-poly1305", "sha256", "sha3-256", "ascon-aead128")
-TARGETS = ("pentium2", "avx2")
+TARGETS = ("pentium2", "avx2", "avx512", "zen3")
 _UNDECIDED = 3
 
 
@@ -40,7 +40,7 @@ def seconds_to_prove(spec, target):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("specs", nargs="*", default=[*WITH_KEY_LENGTHS, *OTHERS])
-    parser.add_argument("--target", action="append", help=f"by default {' and '.join(TARGETS)}")
+    parser.add_argument("--target", action="append", help=f"by default {', '.join(TARGETS)}")
     parser.add_argument("--write", action="store_true", help="rewrite docs/figures.md")
     arguments = parser.parse_args()
     targets = arguments.target or TARGETS
