@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Literal
 
 from roundsmith.compiler.ir.exports import Exports
+from roundsmith.compiler.machines.architectures import OtherCpu
 from roundsmith.dsl.signature import Signature
 
 Emit = Literal["nasm", "c", "llvm", "peachpy", "obj"]
@@ -60,6 +61,9 @@ class Artifact:
     clears: bool = False
     """Whether it promises to leave nothing on the stack and in the registers."""
     shift_counts_leak: bool = False
+    other: OtherCpu | None = None
+    """Its CPU, if that is no x86."""
+    is_for_size: bool = False
 
     @cached_property
     def exports(self) -> Exports:

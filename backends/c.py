@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
-from roundsmith.backends import c_vectors, clearing
+from roundsmith.backends import c_neon, c_vectors, clearing
 from roundsmith.backends.extensions import callees_first, extension_names, widest_vectors_reached
 from roundsmith.backends.interface import Interface, in_rows, table_rows
 from roundsmith.backends.platform import Platform
@@ -24,7 +24,10 @@ from roundsmith.compiler.ir.operations import OPERATIONS
 from roundsmith.compiler.ir.regions import USED, WIPED
 from roundsmith.compiler.ir.stack import PAGE, estimated_depths
 from roundsmith.compiler.ir.vectors import split
+from roundsmith.compiler.machines import architectures
+from roundsmith.compiler.machines.architectures import OtherCpu
 from roundsmith.compiler.machines.features import requirements
+from roundsmith.compiler.passes.alignment import alignments
 from roundsmith.compiler.passes.shifts import is_variable_shift
 
 
@@ -44,8 +47,19 @@ class _File:
     """The stack that each function may take."""
     features: Mapping[str, Set[str]]
     """Of each target, by its suffix."""
+    other: OtherCpu | None
+    alignments: Mapping[Op, int]
     helpers: set[str] = field(default_factory=set)
     constants: dict[tuple[int, int], str] = field(default_factory=dict)
+
+    @property
+    def is_small(self) -> bool:
+        return bool(self.other and self.other.is_small)
+
+    def type(self, bits: int) -> str:
+        if bits > 64:
+            return "uint32x4_t " if self.other else f"__m{bits}i "
+        return "unsigned char *" if bits == POINTER else f"uint{bits}_t "
 
     @property
     def has_vectors(self) -> bool:
@@ -71,8 +85,9 @@ def emit_c(
     api: Interface,
     features: Set[str] = frozenset(),
     owners: Mapping[str, Platform] | None = None,
+    other: OtherCpu | None = None,
 ) -> bytes:
-    """`features` are the x86 instruction sets that code with vectors may use.
+    """`features` are the instruction sets that code with vectors may use.
 
     In a library of several targets, `owners` gives them for each function but the exports.
     """
@@ -81,26 +96,28 @@ def emit_c(
     symbols = {*map(api.symbol, module.functions), *map(api.table_symbol, module.tables)}
     tags = {name: owner.tag for name, owner in owners.items()}
     targets = {f"_{owner.tag}": owner.features for owner in owners.values()} or {"": frozenset(features)}
-    file = _File(module, api, widest, symbols, tags, estimated_depths(module), targets)
+    word = other.architecture.bits // 8 if other and other.is_small else 0
+    aligned = alignments(module, word, api.layout.alignment) if word else {}
+    file = _File(module, api, widest, symbols, tags, estimated_depths(module), targets, other, aligned)
     functions = [_Writer(file, function).text() for function in callees_first(module)]
     tables = {
         api.table_symbol(name): (f"uint{8 * t.size}_t", table_rows(t)) for name, t in module.tables.items()
     }
     constants = {
-        name: (bits, in_rows(f"{word:#010x}" for word in split(value, bits, 32)))
+        name: (file.type(bits), bits, in_rows(f"{word:#010x}" for word in split(value, bits, 32)))
         for (bits, value), name in file.constants.items()
     }
     in_vectors = {suffix: sets for suffix, sets in targets.items() if suffix in file.with_vectors}
-    extensions = {suffix: ["sse2", *extension_names(sets, True)] for suffix, sets in in_vectors.items()}
+    extensions = {
+        suffix: sorted(sets) if other else ["sse2", *extension_names(sets, True)]
+        for suffix, sets in in_vectors.items()
+    }
     needs = {suffix: requirements(sets) for suffix, sets in targets.items()}
     parts = {"helpers": file.helpers, "tables": tables, "constants": constants, "functions": functions}
     return api.render(
-        "kernel.c.j2", extensions=extensions, clearing=clearing, requirements=needs, **parts
-    ).encode()
-
-
-def _type(bits: int) -> str:
-    return "unsigned char *" if bits == POINTER else f"__m{bits}i " if bits > 64 else f"uint{bits}_t "
+        "kernel.c.j2", extensions=extensions, clearing=clearing, requirements=needs, other=other, word=word,
+        architectures=architectures, **parts,
+    ).encode()  # fmt: skip
 
 
 def _plus(text: str, offset: int) -> str:
@@ -111,6 +128,7 @@ class _Writer:
     def __init__(self, file: _File, function: Function) -> None:
         self.file, self.function = file, function
         self.module, self.api, self.helpers, self.symbols = file.module, file.api, file.helpers, file.symbols
+        self.vectors = c_neon if file.other else c_vectors
         self.lines: list[str] = []
         self.names: dict[Op, str] = {}
         self.results: dict[Op, list[str]] = {}
@@ -137,7 +155,7 @@ class _Writer:
                 self.names[op] = self._declare(op.bits, op.name, name)
             else:
                 self.names[op] = name
-        aligned = f" __attribute__((aligned({widest // 8})))" * bool(widest)
+        aligned = f" __attribute__((aligned({widest // 8})))" * bool(widest) or " ROUNDSMITH_WORDS" * self.file.is_small
         for name, size in function.buffers.items():
             self._line(f"unsigned char {self._buffer(name)}[{max(1, size)}]{aligned};")
         self._line("rs_reach(lowest);")
@@ -157,8 +175,8 @@ class _Writer:
     def _head(self, symbol: str, names: Sequence[str]) -> str:
         """Each function notes in `lowest` how far down the stack it has come."""
         body = self.function.body
-        declared = [_type(op.bits) + name for op, name in zip(body.parameters, names, strict=True)]
-        result = _type(body.results[0].bits) if body.results else "void "
+        declared = [self.file.type(op.bits) + name for op, name in zip(body.parameters, names, strict=True)]
+        result = self.file.type(body.results[0].bits) if body.results else "void "
         return f"static ROUNDSMITH_APART {result}{symbol}({', '.join([*declared, 'uintptr_t *lowest'])})"
 
     def _entry(self, inner: str) -> None:
@@ -167,12 +185,13 @@ class _Writer:
         row, spaced = self.api.exports[function.name], unique_name(f"{symbol}_spaced", self.symbols)
         names, depth = [argument.name for argument in row.arguments], self.file.depths[function.name]
         result = "" if row.result == "void" else "uint32_t result = "
-        casts = [f"({_type(op.bits).strip()})" for op in function.body.parameters]
+        casts = [f"({self.file.type(op.bits).strip()})" for op in function.body.parameters]
         # Converting 0xffffffff to int is not portable.
         returned = {"void": "", "status": "return -(int)(result & 1);", "flag": "return (int)result;"}
+        is_deep = depth > PAGE and not self.file.is_small
         spacing = [
             "volatile unsigned char gap[ROUNDSMITH_GAP];",
-            f"(void){self._helper('probe', f'UINT32_C({depth})')};" if depth > PAGE else "",
+            f"(void){self._helper('probe', f'UINT32_C({depth})')};" if is_deep else "",
             f"{result}{inner}({', '.join([*names, 'lowest'])});",
             "ROUNDSMITH_KEEP(gap);",
             "return result;" if result else "",
@@ -205,7 +224,7 @@ class _Writer:
     def _declare(self, bits: int, hint: str, value: str | None) -> str:
         self.count += 1
         name = unique_name("_".join([f"v{self.count}", *re.findall("[A-Za-z0-9]+", hint)]), self.symbols)
-        self._line(f"{_type(bits)}{name}{'' if value is None else f' = {value}'};")
+        self._line(f"{self.file.type(bits)}{name}{'' if value is None else f' = {value}'};")
         return name
 
     def _buffer(self, name: str) -> str:
@@ -217,7 +236,8 @@ class _Writer:
 
     def _name(self, op: Op) -> str:
         if op.opcode == "supported":
-            if not self.file.has_vectors:
+            is_asked = not self.file.other or self.file.features[self.file.suffix(self.function.name)]
+            if not self.file.has_vectors or not is_asked:
                 return "1"
             self.helpers.add(helper := f"cpu_runs{self.file.suffix(self.function.name)}")
             return f"{self.api.prefix}_{helper}()"
@@ -250,7 +270,8 @@ class _Writer:
                 self._line(f"(void){self._name(op.args[1])}, (void){self._name(op.args[3])};")
             elif op.opcode == "opaque":
                 self.names[op] = name = self._declare(op.bits, "", self._name(op.args[0]))
-                self._line(f'__asm__("" : "+v"({name}));' if op.is_vector else f"ROUNDSMITH_OPAQUE({name});")
+                in_a_vector = f'__asm__("" : "+{"w" if self.file.other else "v"}"({name}));'
+                self._line(in_a_vector if op.is_vector else f"ROUNDSMITH_OPAQUE({name});")
             elif op.opcode in ("recall", "remember"):
                 self.helpers.add("cpu_word")
                 word = f"{self.api.prefix}_cpu"
@@ -302,7 +323,9 @@ class _Writer:
 
     def _pointer(self, op: Op) -> str:
         base = self._name(op.args[0])
-        return f"{base} + ({self._offset(op)})" if op.index else _plus(base, op.access.offset)
+        pointer = f"{base} + ({self._offset(op)})" if op.index else _plus(base, op.access.offset)
+        alignment = self.file.alignments.get(op, 1)
+        return f"ROUNDSMITH_AT({pointer}, {alignment})" if alignment > 1 else pointer
 
     def _store(self, op: Op) -> None:
         size, stored = op.access.size, op.args[-1]
@@ -315,7 +338,7 @@ class _Writer:
             self._line(f"*(uint32_t *)(void *){self._name(op.args[0])} = {value};")
         elif stored.is_vector:
             assert 8 * size == stored.bits
-            self._line(f"{c_vectors.store(stored.bits, self._pointer(op), value)};")
+            self._line(f"{self.vectors.store(stored.bits, self._pointer(op), value)};")
         elif size == 1:
             self._line(f"{self._name(op.args[0])}[{self._offset(op)}] = (unsigned char){value};")
         else:
@@ -328,7 +351,7 @@ class _Writer:
         if region == USED:
             return f"*(uint32_t *)(void *){self._name(op.args[0])}"
         if size > 8:
-            return c_vectors.load(8 * size, self._pointer(op))
+            return self.vectors.load(8 * size, self._pointer(op))
         if table and table.size == size and op.access.offset % size == op.access.scale % size == 0:
             return f"{self.api.table_symbol(region)}[{self._offset(op, size)}]"
         if size == 1:
@@ -340,7 +363,7 @@ class _Writer:
             assert not op.is_vector or op.bits == 8 * op.access.size
             return self._load(op)
         if op.opcode == "broadcast":
-            return c_vectors.repeat(self._load(op), 8 * op.access.size, op.bits)
+            return self.vectors.repeat(self._load(op), 8 * op.access.size, op.bits)
         if op.opcode == "result":
             return self._limb(op.args[0], op.attr[0])
         args = [self._name(arg) for arg in op.args]
@@ -353,7 +376,7 @@ class _Writer:
             return text
         match op.opcode:
             case "vector" | "mask":
-                return c_vectors.operation(op, args)
+                return self.vectors.operation(op, args)
             case "gather":
                 return c_vectors.gather(op.bits, _plus(args[0], op.access.offset), args[1], op.access.scale)
             case "advance":
@@ -366,11 +389,11 @@ class _Writer:
         raise BrokenIR(f"{op} has no form in C")
 
     def _limb(self, whole: Op, position: int) -> str:
-        """Only words of more than 64 bits have several limbs."""
         args = [self._name(arg) for arg in whole.args]
+        bits = whole.args[0].bits
         if whole.opcode == "wide_mul":
-            return self._helper("high64", *args) if position else f"{args[0]} * {args[1]}"
+            return self._helper(f"high{bits}", *args) if position else f"{args[0]} * {args[1]}"
         sign, carry = ("+", "carry") if whole.opcode == "wide_add" else ("-", "borrow")
         if not position:
             return f"{args[0]} {sign} {args[2]}"
-        return f"{args[1]} {sign} {args[3]} {sign} {self._helper(f'{carry}64', args[0], args[2])}"
+        return f"{args[1]} {sign} {args[3]} {sign} {self._helper(f'{carry}{bits}', args[0], args[2])}"

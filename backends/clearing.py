@@ -11,11 +11,24 @@ GAP = 256
 MARGIN = 512
 """For a red zone, and the small functions that a compiler need not inline."""
 STACK_BYTES = GAP + MARGIN + 256
+SMALL_GAP, SMALL_MARGIN = 96, 96
+"""For C on a small CPU, which has no red zone."""
+SMALL_STACK_BYTES = SMALL_GAP + SMALL_MARGIN + 128
 CLEARER = "clear_stack"
+SCRATCH = {
+    "aarch64": [*(f"x{n}" for n in range(18)), *(f"q{n}" for n in (*range(8), *range(16, 32)))],
+    "arm": ["r0", "r1", "r2", "r3", "r12"],
+    "riscv": [f"x{n}" for n in (5, 6, 7, *range(10, 18), *range(28, 32))],
+}
+"""The registers that a function need not keep, off x86."""
+_ZEROINGS = {
+    ("aarch64", "x"): "mov {0}, #0", ("aarch64", "q"): "movi {0}.2d, #0", ("arm", "r"): "movs {0}, #0",
+    ("riscv", "x"): "li {0}, 0",
+}  # fmt: skip
 
 
 class Zeroing(NamedTuple):
-    """Instructions as AT&T writes them. `%` stands before each register."""
+    """Instructions as the GNU assembler takes them."""
 
     lines: list[str]
     registers: list[str]
@@ -45,9 +58,15 @@ def of_avx512(bits: int = 64) -> Zeroing:
     return wide | _zeroing("kxorw", 3, [f"k{n}" for n in range(8)])
 
 
-def in_c(zeroing: Zeroing) -> str:
+def scratch(family: str) -> Zeroing:
+    names = [name.replace("q", "v") for name in SCRATCH[family]]
+    pairs = zip(SCRATCH[family], names, strict=True)
+    return Zeroing([_ZEROINGS[family, own[0]].format(name) for own, name in pairs], names)
+
+
+def in_c(zeroing: Zeroing, end: str = ";") -> str:
     """A statement, in lines that a macro can have."""
-    texts = [f'"{line.replace("%", "%%")};"' for line in zeroing.lines]
+    texts = [f'"{line.replace("%", "%%")}{end}"' for line in zeroing.lines]
     names = [f'"{name}",' for name in zeroing.registers]
     rows = [
         " ".join(items[n : n + step])

@@ -1,6 +1,7 @@
 """What a back end knows of a kernel from outside, and the header that declares it."""
 
 import functools
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -29,6 +30,13 @@ class Interface:
     """Of a library that chooses among several."""
     is_hidden: bool = False
     """Whether the exports stay inside the shared library that they are linked into."""
+    is_for_8051: bool = False
+    loads_leak: bool = True
+
+    def declaration(self, export: str) -> str:
+        text = self.exports[export].declaration(self.symbol(export))
+        # Any other pointer costs a call for each byte, and other arguments depend on sdcc's memory model.
+        return re.sub(r"(\w+ \*)", r"__xdata \1", text) + " __reentrant" if self.is_for_8051 else text
 
     @property
     def exports(self) -> dict[str, Export]:

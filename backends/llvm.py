@@ -6,11 +6,11 @@ from typing import Any
 
 from llvmlite import ir
 
-from roundsmith.backends import clearing, llvm_vectors
+from roundsmith.backends import clearing, llvm_neon, llvm_vectors
 from roundsmith.backends.extensions import extension_names, widest_vector
 from roundsmith.backends.interface import Interface
 from roundsmith.backends.llvm_clearing import Clearing, VolatileStore, zero
-from roundsmith.backends.llvm_cpuid import cpu_word, supported
+from roundsmith.backends.llvm_cpuid import cpu_word, has_crypto, supported
 from roundsmith.backends.llvm_vectors import vector_constant, vector_type
 from roundsmith.backends.platform import Platform
 from roundsmith.compiler.ir.core import NOTHING, POINTER, Block, BrokenIR, Function, Module, Op, signed
@@ -18,6 +18,7 @@ from roundsmith.compiler.ir.operations import OPERATIONS
 from roundsmith.compiler.ir.regions import USED, WIPED
 from roundsmith.compiler.ir.vectors import repeated
 from roundsmith.compiler.machines.features import requirements
+from roundsmith.compiler.passes.alignment import alignments
 
 _BYTE, _WORD, _LONG = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 _BASELINES = {32: "i686", 64: "x86-64"}
@@ -46,11 +47,12 @@ class _File:
         self.target.triple, self.target.data_layout = platform.triple, platform.layout
         for protection in ("cf-protection-branch", "cf-protection-return") * api.cet:
             self.target.add_named_metadata("llvm.module.flags", [_WORD(_LEAST_WINS), protection, _WORD(1)])
-        self.tables = {}
+        self.tables, word = {}, platform.bits // 8
+        self.alignments = alignments(module, word, api.layout.alignment) if platform.is_small else {}
         for name, table in module.tables.items():
             kind = ir.ArrayType(ir.IntType(8 * table.size), len(table.values))
             values = kind([signed(value, 8 * table.size) for value in table.values])
-            self.tables[name] = self._global(api.table_symbol(name), values, 64)
+            self.tables[name] = self._global(api.table_symbol(name), values, word if platform.is_small else 64)
         self.clearing = Clearing(platform, lambda name, kind: self._added(f"roundsmith.{name}", kind))
         self.functions = {name: self._declared(function) for name, function in module.functions.items()}
         self.constants: dict[tuple[int, int], Any] = {}
@@ -88,7 +90,7 @@ class _File:
             if is_foreign and function.body.results:
                 # Callers on several 64-bit CPUs read the whole register.
                 entry.return_value.add_attribute("signext")
-            self.clearing.export(entry, body)
+            self.clearing.export(entry, body, function.name not in ("Supported", "Wipe"))
         return body
 
     def _added(self, symbol: str, kind: Any, function: Function | None = None) -> Any:
@@ -104,6 +106,8 @@ class _File:
     def _stack_attributes(self, function: Function | None) -> Iterator[str]:
         """They are each function's own, since link-time optimisation spreads a module's over the program."""
         triple = self.platform.triple
+        if self.platform.is_small:
+            return
         # 32-bit ARM's tables would need a routine from the C runtime.
         if not (triple.startswith(("arm", "thumb")) and self.platform.bits == 32):
             yield "uwtable"
@@ -125,7 +129,12 @@ class _File:
     def _cpu_attributes(self, function: Function | None) -> list[str]:
         platform = self.platforms[function.name] if function else self.platform
         has_vectors = bool(function and widest_vector(function))
-        attributes = ["noimplicitfloat"] * (not has_vectors)
+        attributes = ["noimplicitfloat"] * (not has_vectors) + ["minsize", "optsize"] * platform.is_for_size
+        if other := platform.other:
+            features = other.architecture.llvm_features + ",+aes,+sha2" * (has_vectors and bool(platform.features))
+            # A core's name would allow more than `Supported` tests.
+            cpu = f'"{"target" if other.is_small else "tune"}-cpu"="{other.llvm_cpu}"'
+            return [*attributes, cpu, *[f'"target-features"="{features}"'] * bool(features)]
         if not platform.cpu:
             return attributes
         if platform.bits == 32 and not extension_names(platform.features, True):
@@ -160,7 +169,8 @@ class _Writer:
             if argument.type == _LONG and op.bits == 32:
                 self.values[op] = self.b.trunc(argument, _WORD)
                 self.values[next(parameters)] = self.b.trunc(self.b.lshr(argument, _LONG(32)), _WORD)
-        alignment = widest_vector(self.function) // 8 or None
+        platform = self.file.platform
+        alignment = widest_vector(self.function) // 8 or (platform.bits // 8 if platform.is_small else None)
         for name, size in self.function.buffers.items():
             self.addresses[name] = self.b.alloca(ir.ArrayType(_WORD, max(1, -(-size // 4))), name=name[1:])
             self.addresses[name].align = alignment
@@ -256,7 +266,7 @@ class _Writer:
             index = self.resized(args[1], self.size_type.width)
             pointer = self._offset(pointer, b.mul(index, self.size_type(scale)) if scale > 1 else index)
         pointer = self._offset(pointer, self.size_type(offset)) if offset else pointer
-        kind = _type(8 * size)
+        kind, align = _type(8 * size), self.file.alignments.get(op, 1)
         if op.opcode == "gather":
             return llvm_vectors.gather(b, pointer, args[1], scale)
         if op.opcode == "broadcast":
@@ -265,12 +275,12 @@ class _Writer:
             assert op.bits == 8 * size
             return b.load(pointer, typ=kind, align=1)
         if op.opcode == "load":
-            return self.resized(self._in_order(b.load(pointer, typ=kind, align=1), region), op.bits)
+            return self.resized(self._in_order(b.load(pointer, typ=kind, align=align), region), op.bits)
         if op.args[-1].is_vector:
             value = b.bitcast(args[-1], kind)
         else:
             value = self._in_order(self.resized(args[-1], 8 * size), region)
-        store = b.store(value, pointer, align=1)
+        store = b.store(value, pointer, align=align)
         if region == WIPED:
             store.__class__ = VolatileStore
         return store
@@ -283,7 +293,7 @@ class _Writer:
             case "load" | "store" | "broadcast" | "gather":
                 return self._access(op, args)
             case "vector" | "mask":
-                return llvm_vectors.operation(b, op, args)
+                return (llvm_neon if self.file.platform.other else llvm_vectors).operation(b, op, args)
             case "advance":
                 if (distance := op.args[1].constant) is not None:
                     return self._offset(args[0], self.size_type(signed(distance, 32)))
@@ -292,7 +302,8 @@ class _Writer:
                 return b.call(self.functions[op.attr[0]], [*args, self.lowest])
             case "opaque":
                 kind = ir.FunctionType(args[0].type, [args[0].type])
-                return b.asm(kind, "", "=v,0" if op.is_vector else "=r,0", args, side_effect=False)
+                letter = "r" if not op.is_vector else "w" if self.file.platform.other else "v"
+                return b.asm(kind, "", f"={letter},0", args, side_effect=False)
             case "recall":
                 return b.load_atomic(cpu_word(b.module, self.file.api.symbol("cpu")), "monotonic", 4)
             case "remember":
@@ -300,7 +311,10 @@ class _Writer:
                     args[0], cpu_word(b.module, self.file.api.symbol("cpu")), "monotonic", 4
                 )
             case "supported":
-                return supported(b, requirements(self.file.platforms[self.function.name].features))
+                platform = self.file.platforms[self.function.name]
+                if platform.other and platform.features:
+                    return has_crypto(b, platform.triple)
+                return supported(b, requirements(platform.features))
             case "wide_add" | "wide_sub" | "wide_mul":
                 self.results[op] = self._wide(op.opcode[5:], args)
                 return None

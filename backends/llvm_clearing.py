@@ -38,11 +38,22 @@ def zero(b: Any, zeroing: clearing.Zeroing) -> None:
     b.asm(ir.FunctionType(_VOID, []), "; ".join(zeroing.lines), clobbered, [], side_effect=True)
 
 
+def zero_scratch(b: Any, platform: Platform) -> None:
+    """llvmlite cannot assemble for another CPU, so this only asks for a 0 in each register."""
+    family = platform.triple.replace("arm64", "aarch64").replace("thumb", "arm")
+    names = next((names for start, names in clearing.SCRATCH.items() if family.startswith(start)), [])
+    word, vector = ir.IntType(platform.bits), ir.VectorType(ir.IntType(32), 4)
+    for kind in word, vector:
+        if own := [name for name in names if (name[0] == "q") == (kind is vector)]:
+            signature, zeros = ir.FunctionType(_VOID, [kind] * len(own)), [kind(None)] * len(own)
+            b.asm(signature, "", ",".join(f"{{{name}}}" for name in own), zeros, side_effect=True)
+
+
 class Clearing:
     def __init__(self, platform: Platform, declare: Declare) -> None:
         self.platform, self.declare, self.size_type = platform, declare, ir.IntType(platform.bits)
         self.is_x86 = platform.triple.startswith(("x86_64", "i386", "i486", "i586", "i686"))
-        self.reach, self._clear = self._reaching(), self._clearing()
+        self.reach, self._clear = self._reaching(), None if platform.is_small else self._clearing()
 
     def _started(self, name: str, parameter: Any) -> tuple[Any, Any, Any]:
         """The function, its builder, and an address in its frame."""
@@ -60,42 +71,58 @@ class Clearing:
         return function
 
     def _clearing(self) -> Any:
-        function, b, here = self._started(clearing.CLEARER, number := self.size_type)
-        has_sse = self.is_x86 and self.platform.bits == 64
-        unit, size = (ir.VectorType(ir.IntType(32), 4), 16) if has_sse else (number, number.width // 8)
-        used = b.select(
-            b.icmp_unsigned(">", here, function.args[0]), b.sub(here, function.args[0]), number(0)
-        )
-        length = b.and_(b.add(used, number(clearing.MARGIN)), number(-size * _STORES_A_TRIP))
+        function, b, here = self._started(clearing.CLEARER, self.size_type)
+        self._clear_down(b, here, function.args[0], clearing.MARGIN)
+        b.ret_void()
+        return function
+
+    def _clear_down(self, b: Any, here: Any, lowest: Any, margin: int) -> None:
+        number, stores = self.size_type, 1 if self.platform.is_small and self.platform.is_for_size else _STORES_A_TRIP
+        has_vectors = (self.is_x86 or self.platform.other) and self.platform.bits == 64 and not self.platform.is_small
+        unit, size = (ir.VectorType(ir.IntType(32), 4), 16) if has_vectors else (number, number.width // 8)
+        used = b.sub(here, lowest)
+        if margin:
+            used = b.select(b.icmp_unsigned(">", here, lowest), used, number(0))
+        length = b.and_(b.add(used, number(margin or size * stores)), number(-size * stores))
         area, before = local(b, _BYTE, length), b.block
         b.branch(top := b.append_basic_block("clear"))
         b.position_at_end(top)
         left = first = b.phi(number)
-        for _ in range(_STORES_A_TRIP):
+        for _ in range(stores):
             left = b.sub(left, number(size))
-            b.store(unit(None), b.gep(area, [left], source_etype=_BYTE), align=1).__class__ = VolatileStore
+            place = b.gep(area, [left], source_etype=_BYTE)
+            b.store(unit(None), place, align=1 if margin else size).__class__ = VolatileStore
         first.add_incoming(length, before)
         first.add_incoming(left, top)
         b.cbranch(b.icmp_unsigned("!=", left, number(0)), top, done := b.append_basic_block("done"))
         b.position_at_end(done)
-        b.ret_void()
-        return function
 
-    def export(self, entry: Any, body: Any) -> None:
-        """Gives `entry` its code. `body` takes the same, and where to note the stack's depth."""
-        spaced = self.declare(entry.name + ".spaced", body.ftype)
+    def export(self, entry: Any, body: Any, has_secrets: bool) -> None:
+        """Gives `entry` its code. `body` takes the same, and where to note the stack's depth.
+
+        On a small CPU it clears from its own frame down, which takes more code but no gap.
+        """
+        is_small = self.platform.is_small
+        inner = body if is_small else self._spaced(entry.name, body)
+        b = ir.IRBuilder(entry.append_basic_block("entry"))
+        b.store(self.size_type(-1), lowest := local(b, self.size_type))
+        result = b.call(inner, [*entry.args, lowest])
+        if self.is_x86:
+            bits = self.platform.bits
+            zero(b, clearing.vectors(bits) | clearing.general(bits) if bits == 64 else clearing.general(bits))
+        elif has_secrets:
+            zero_scratch(b, self.platform)
+        if not is_small:
+            b.call(self._clear, [b.load(lowest, typ=self.size_type)])
+        elif has_secrets:
+            self._clear_down(b, b.ptrtoint(lowest, self.size_type), b.load(lowest, typ=self.size_type), 0)
+        b.ret_void() if result.type == _VOID else b.ret(result)
+
+    def _spaced(self, name: str, body: Any) -> Any:
+        spaced = self.declare(name + ".spaced", body.ftype)
         b = ir.IRBuilder(spaced.append_basic_block("entry"))
         gap = local(b, ir.ArrayType(_BYTE, clearing.GAP))
         result = b.call(body, spaced.args)
         keep(b, gap)
         b.ret_void() if result.type == _VOID else b.ret(result)
-        b = ir.IRBuilder(entry.append_basic_block("entry"))
-        b.store(self.size_type(-1), lowest := local(b, self.size_type))
-        result = b.call(spaced, [*entry.args, lowest])
-        if self.is_x86:
-            bits = self.platform.bits
-            zero(b, clearing.vectors(bits) | clearing.general(bits) if bits == 64 else clearing.general(bits))
-        elif self.platform.triple.startswith(("aarch64", "arm64")):
-            set.add(spaced.attributes, '"zero-call-used-regs"="all"')
-        b.call(self._clear, [b.load(lowest, typ=self.size_type)])
-        b.ret_void() if result.type == _VOID else b.ret(result)
+        return spaced

@@ -5,6 +5,7 @@ from typing import Any
 
 from llvmlite import ir
 
+from roundsmith.compiler.machines.architectures import CRYPTO_FIELDS, ISA_REGISTER
 from roundsmith.compiler.machines.features import Requirements
 
 _WORD = ir.IntType(32)
@@ -42,6 +43,17 @@ def supported(b: Any, needs: Requirements) -> Any:
     answer.add_incoming(_WORD(0), before)
     answer.add_incoming(is_saved, inside)
     return answer
+
+
+def has_crypto(b: Any, triple: str) -> Any:
+    """AArch64's. Linux answers for the register that tells, and all of Apple's CPUs have it."""
+    if "linux" not in triple:
+        return _WORD(int("apple" in triple))
+    kind = ir.FunctionType(ir.IntType(64), [ir.MetaDataType()])
+    read = b.module.declare_intrinsic("llvm.read_volatile_register", [kind.return_type], kind)
+    word = b.trunc(b.call(read, [b.module.add_metadata([ISA_REGISTER])]), _WORD)
+    tests = (b.icmp_unsigned("!=", b.and_(word, _WORD(bits)), _WORD(0)) for bits in CRYPTO_FIELDS)
+    return b.zext(functools.reduce(b.and_, tests), _WORD)
 
 
 def cpu_word(module: Any, name: str) -> Any:

@@ -25,12 +25,12 @@ def _all(kind: Any, lane: int) -> Any:
     return kind([lane] * kind.count if lane else None)
 
 
-def _call(b: Any, name: str, result: Any, *args: Any) -> Any:
+def intrinsic(b: Any, name: str, result: Any, *args: Any) -> Any:
     signature = ir.FunctionType(result, [arg.type for arg in args])
     return b.call(b.module.globals.get(name) or ir.Function(b.module, signature, name), args)
 
 
-def _picked(b: Any, vectors: Sequence[Any], picks: Sequence[int]) -> Any:
+def picked(b: Any, vectors: Sequence[Any], picks: Sequence[int]) -> Any:
     order = ir.VectorType(_WORD, len(picks))(list(picks))
     return b.shuffle_vector(vectors[0], vectors[-1], order)
 
@@ -40,7 +40,7 @@ def repeat(b: Any, part: Any, bits: int) -> Any:
     if not isinstance(part.type, ir.VectorType):
         part = b.insert_element(ir.VectorType(part.type, 1)(None), part, _WORD(0))
     count = bits // part.type.element.width
-    return _picked(b, [part], [lane % part.type.count for lane in range(count)])
+    return picked(b, [part], [lane % part.type.count for lane in range(count)])
 
 
 def gather(b: Any, pointer: Any, indices: Any, scale: int) -> Any:
@@ -53,7 +53,7 @@ def gather(b: Any, pointer: Any, indices: Any, scale: int) -> Any:
         name, rest = "avx512.mask.gather.dpi.512", (_all(ir.VectorType(_BIT, 16), 1), _WORD(scale))
     else:
         name, rest = "avx2.gather.d.d" + ".256" * (kind.count == 8), (_all(kind, -1), _BYTE(scale))
-    return _call(b, f"llvm.x86.{name}", kind, kind(None), pointer, indices, *rest)
+    return intrinsic(b, f"llvm.x86.{name}", kind, kind(None), pointer, indices, *rest)
 
 
 class Site:
@@ -72,24 +72,24 @@ class Site:
         names = row.llvm.format(bits=self.bits, s=SUFFIXES.get(self.lane)).split()
         values[:2] = values[1::-1] if row.swaps else values[:2]
         intrinsic = f"llvm.x86.{names[row.widths.index(self.bits) % len(names)]}"
-        return _call(self.b, intrinsic, self.kind, *values)
+        return intrinsic(self.b, intrinsic, self.kind, *values)
 
     def other(self, name: str, *args: Any) -> Any:
         return Site(self.b, name, self.lane, self.bits).write(*args)
 
     def half(self, whole: Any, number: int) -> Any:
         whole, count = self.b.bitcast(whole, vector_type(2 * self.bits, 64)), self.kind.count
-        return _picked(self.b, [whole], range(number * count, (number + 1) * count))
+        return picked(self.b, [whole], range(number * count, (number + 1) * count))
 
     def joined(self, *halves: Any) -> Any:
         kind = vector_type(self.bits // 2, 64)
-        return _picked(self.b, [self.b.bitcast(half, kind) for half in halves], range(self.kind.count))
+        return picked(self.b, [self.b.bitcast(half, kind) for half in halves], range(self.kind.count))
 
     def all(self, lane: int) -> Any:
         return _all(self.kind, lane)
 
     def call(self, name: str, *args: Any) -> Any:
-        return _call(self.b, f"llvm.{name}.v{self.kind.count}{self.kind.element}", self.kind, *args)
+        return intrinsic(self.b, f"llvm.{name}.v{self.kind.count}{self.kind.element}", self.kind, *args)
 
     def shift(self, method: str, a: Any, count: int) -> Any:
         return getattr(self.b, method)(a, self.all(count)) if count < self.lane else self.all(0)
@@ -99,7 +99,7 @@ class Site:
         vectors, count = [arg for arg in args if not isinstance(arg, int)], self.kind.count
         numbered = [join(range(n * count, (n + 1) * count), self.bits // count) for n in range(len(vectors))]
         result = evaluate((self.name, self.lane, *args[len(vectors) :]), self.bits, *numbered)
-        return _picked(self.b, vectors, split(result, self.bits, self.bits // count))
+        return picked(self.b, vectors, split(result, self.bits, self.bits // count))
 
     def splat(self, scalar: Any) -> Any:
         return repeat(self.b, self._as_lane(scalar), self.bits)

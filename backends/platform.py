@@ -1,9 +1,10 @@
 """What LLVM IR is written for: one of our x86 targets, or any architecture that LLVM has."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from roundsmith.compiler.machines import Machine
+from roundsmith.compiler.machines.architectures import OtherCpu
 from roundsmith.compiler.machines.features import without_mmx
 from roundsmith.dsl.diagnostics import InputError
 
@@ -19,18 +20,37 @@ class Platform:
     layout: str = ""
     cpu: str = ""
     features: frozenset[str] = frozenset()
-    """The x86 instruction sets that the code may use."""
+    """The instruction sets that the code may use."""
     tag: str = ""
     """In a library of several targets, what the names of this one's functions start with."""
+    other: OtherCpu | None = None
+    """For a target that is no x86. `cpu` is then empty."""
+    is_for_size: bool = False
+
+    @property
+    def is_small(self) -> bool:
+        return bool(self.other and self.other.is_small)
 
     @property
     def is_big_endian(self) -> bool:
         return "E" in self.layout.split("-")
 
 
-def platform_of_machine(machine: Machine) -> Platform:
+def platform_of_machine(machine: Machine, triple: str | None = None) -> Platform:
+    if other := machine.other:
+        own = other.architecture.triple
+        platform = platform_of_triple(triple or own) if own else Platform("", 16)
+        if triple and (platform.is_big_endian or _family(triple) != _family(own)):
+            raise InputError(f"--triple {triple}: {machine.name} is another architecture; write one like {own}")
+        return replace(platform, features=machine.cpuid_features, other=other)
+    if triple is not None:
+        return platform_of_triple(triple)
     features = without_mmx(machine.cpuid_features, machine.bits)
     return Platform(_X86_TRIPLES[machine.bits], machine.bits, "", machine.llvm_cpu, features)
+
+
+def _family(triple: str) -> str:
+    return triple.partition("-")[0].replace("arm64", "aarch64")
 
 
 def platform_of_triple(triple: str) -> Platform:

@@ -14,16 +14,20 @@ from roundsmith import __version__
 from roundsmith.backends import clearing
 from roundsmith.backends.artifact import Artifact, Choices
 from roundsmith.backends.c import emit_c
+from roundsmith.backends.c_8051 import emit_8051, stack_of_8051
 from roundsmith.backends.elf_object import emit_object
 from roundsmith.backends.interface import Interface, header
 from roundsmith.backends.nasm import emit_nasm
 from roundsmith.backends.peachpy import emit_peachpy
-from roundsmith.backends.platform import Platform, platform_of_machine, platform_of_triple
+from roundsmith.backends.platform import Platform, platform_of_machine
+from roundsmith.compiler.arm.lowering import with_neon
+from roundsmith.compiler.arm.neon import Neon
 from roundsmith.compiler.driver.library import Library, Member
 from roundsmith.compiler.driver.machine_code import Compiled, compile_x86
 from roundsmith.compiler.driver.passes import Observer
+from roundsmith.compiler.driver.small_code import FOR_SIZE, FOR_SPEED, best_limit
 from roundsmith.compiler.driver.stages import Legal, legal_ir
-from roundsmith.compiler.ir.core import Module
+from roundsmith.compiler.ir.core import INDEX, Module
 from roundsmith.compiler.ir.exports import Exports
 from roundsmith.compiler.ir.layout import Layout, common_fields
 from roundsmith.compiler.ir.loops import widest_step
@@ -154,20 +158,32 @@ def load_spec(spec: str | Path, options: Options) -> Spec:
 
 
 def x86_ir(program: Program, target: X86, options: Options, observe: Observer | None = None) -> Legal:
-    return legal_ir(
-        program, target, target.bits, target.has_select, modes=options.modes,
-        is_constant_time=options.constant_time, observe=observe,
-    )  # fmt: skip
+    return _ir(partial(legal_ir, program, target, target.bits, target.has_select), target, options, observe)
 
 
 def _portable_ir(program: Program, target: Target, options: Options, observe: Observer | None) -> Legal:
     """For a compiler that selects, orders and allocates by itself."""
     has_room = target.machine.is_wide and target.bits == 64
-    return legal_ir(
-        program, target, 64 if options.emit == "c" else target.bits, False,
-        blocks=options.interleave or (Costs(target).copies_of if has_room else 1), modes=options.modes,
-        is_constant_time=options.constant_time, observe=observe,
-    )  # fmt: skip
+    word_bits = 64 if options.emit == "c" and not target.machine.other else max(INDEX, target.bits)
+    blocks = options.interleave or (Costs(target).copies_of if has_room else 1)
+    return _ir(partial(legal_ir, program, target, word_bits, False, blocks=blocks), target, options, observe)
+
+
+def _ir(make: Callable[..., Legal], target: Target, options: Options, observe: Observer | None) -> Legal:
+    make = partial(make, modes=options.modes, is_constant_time=options.constant_time)
+    # sdcc does not finish a long function, so the 8051's code is never unrolled far.
+    if options.optimize == "speed" and target.machine.bits > 8:
+        return make(observe=observe)
+    weight = FOR_SIZE if options.optimize == "size" else FOR_SPEED
+    limit, best = best_limit(lambda limit: make(longest_unrolled=limit), weight)
+    return make(longest_unrolled=limit, observe=observe) if observe else best
+
+
+def _portable_target(machine: Machine, platform: Platform, options: Options) -> Target:
+    if not machine.other:
+        return Portable(machine, platform.bits) if options.triple else replace(target_of(machine, options), mmx=False)
+    kind, own = Portable if machine.other.is_small else Neon, machine.other.architecture
+    return kind(machine, max(INDEX, own.bits), word_registers=own.registers)
 
 
 def saved_decisions(spec: Spec, machine: Machine) -> Decisions | None:
@@ -187,7 +203,7 @@ def build(spec: str | Path | Spec, options: Options, observe: Observer | None = 
     validate(options)
     machines, make_heuristic = machines_of(options), load_heuristic(options.scheduler or DEFAULT)
     validate_targets(machines, options)
-    platform = None if options.triple is None else platform_of_triple(options.triple)
+    platforms = {machine: platform_of_machine(machine, options.triple) for machine in machines}
     spec = spec if isinstance(spec, Spec) else load_spec(spec, options)
     program = spec.program
     if options.emit == "c" and _UNFIT_FOR_INCLUDE.search(program.stem):
@@ -200,7 +216,7 @@ def build(spec: str | Path | Spec, options: Options, observe: Observer | None = 
             f"--modes: {program.signature.name} takes a tweak, and no mode gives one; leave it out"
         )
     with compiling():
-        make = partial(_part, spec, options, make_heuristic, observe, platform)
+        make = partial(_part, spec, options, make_heuristic, observe, platforms)
         parts = gaining_variants(program, make) if options.target == ANY_X86_64 else list(map(make, machines))
         return _joined(program, parts, options)
 
@@ -210,30 +226,35 @@ def _part(
     options: Options,
     make_heuristic: Callable[[], Heuristic],
     observe: Observer | None,
-    platform: Platform | None,
+    platforms: Mapping[Machine, Platform],
     machine: Machine,
 ) -> Part:
-    compiled, target, platform = None, target_of(machine, options), platform or platform_of_machine(machine)
-    if options.emit in _FROM_MACHINE_CODE:
-        decisions = saved_decisions(spec, machine) if options.tuning and options.scheduler is None else None
+    compiled, is_for_size = None, options.optimize == "size"
+    platform = replace(platforms.get(machine) or platform_of_machine(machine), is_for_size=is_for_size)
+    if options.emit in _FROM_MACHINE_CODE and not machine.other:
+        target, is_tuned = target_of(machine, options), options.tuning and options.scheduler is None
+        decisions = saved_decisions(spec, machine) if is_tuned and not is_for_size else None
         module, layout, why_scalar, secret_state, costs = x86_ir(spec.program, target, options, observe)
         require_room(module)
         keep_only(module, options.only)
-        preferences = Preferences(make_heuristic, options.interleave, decisions, options.scheduler is None)
+        blocks = 1 if is_for_size else options.interleave
+        preferences = Preferences(make_heuristic, blocks, decisions, options.scheduler is None)
         compiled = compile_x86(module, target, preferences)
         if observe:
             observe("interleave", compiled.module)
         leaks = leaks_in_code(compiled.assembly, layout, machine, secret_state)
     else:
-        cpu = Portable(machine, platform.bits) if options.triple else replace(target, mmx=False)
+        cpu = _portable_target(machine, platform, options)
         module, layout, why_scalar, secret_state, costs = _portable_ir(spec.program, cpu, options, observe)
         require_room(module)
+        keep_only(module, options.only if machine.other else None)
         leaks = leaks_in_ir(module, layout, machine, secret_state)
         secrets = secret_values(module, layout, secret_state)
         for function in list(module.functions.values()):
             with_barriers(module, function, secrets)
     if options.constant_time and leaks:
         refuse_leaks(leaks, leaks_in_ir(module, layout, machine, secret_state))
+    layout = replace(layout, alignment=1) if machine.bits == 8 else layout
     return Part(machine, platform, module, layout, compiled, leaks, why_scalar, costs)
 
 
@@ -259,6 +280,7 @@ def _joined(program: Program, parts: Sequence[Part], options: Options, pinned: i
         signature=program.signature, stem=program.stem, prefix=options.prefix or program.prefix,
         layout=layout, exported=exported, command=_description(program, target, options), abi=options.abi,
         cet=options.cet, targets=names if choices else (), is_hidden=options.visibility == "hidden",
+        is_for_8051=first.machine.bits == 8, loads_leak=first.machine.loads_leak,
     )  # fmt: skip
     if compiled:
         has = {name: owners[name].features for name in owners} or dict.fromkeys(
@@ -269,27 +291,44 @@ def _joined(program: Program, parts: Sequence[Part], options: Options, pinned: i
         leaks = _moved(leaks, compiled.assembly, finished) if len(parts) == 1 else leaks
         compiled = replace(compiled, assembly=finished)
         content = _FROM_MACHINE_CODE[options.emit](compiled.assembly, api)
-    elif options.emit == "c":
-        content = emit_c(module, api, first.platform.features, owners)
     else:
-        from roundsmith.backends.llvm import emit_llvm
-
-        content = emit_llvm(module, api, first.platform, owners)
-    stack_bytes = _stack_bytes(module, compiled)
+        content = _for_another_compiler(module, api, first.platform, owners, options)
+    stack_bytes = _stack_bytes(module, compiled, first.platform)
     require_room(module, stack_bytes)
+    other = first.machine.other
     modules = [part.compiled.module if part.compiled else part.module for part in chosen]
     artifact = Artifact(
         emit=options.emit, stem=program.stem, prefix=api.prefix, signature=program.signature,
         header=header(api, leaks, stack_bytes), content=content, ekey_bytes=layout.size,
         ekey_align=layout.alignment, target=target, bits=first.platform.bits,
-        cpuid_features=frozenset() if options.triple else features_of(first.machine, options),
+        cpuid_features=frozenset() if options.triple and not other else features_of(first.machine, options),
         widest_step=max(widest_step(each.functions.values()) for each in modules), triple=options.triple,
         modes=tuple(dict.fromkeys(row.mode for row in api.exports.values() if row.mode)), abi=options.abi,
         choices=choices, pic=options.pic, stack_bytes=stack_bytes, is_constant_time=not leaks,
         ekey_fields=common_fields([variant for part in chosen for variant in part.layout.variants]),
-        clears=True, shift_counts_leak=all(shift_counts_leak(part.machine) for part in chosen),
+        clears=not api.is_for_8051, shift_counts_leak=all(shift_counts_leak(part.machine) for part in chosen),
+        other=other, is_for_size=first.platform.is_for_size,
     )  # fmt: skip
     return Build(program, first.machine, options, api, artifact, compiled, leaks, tuple(parts))
+
+
+def _for_another_compiler(
+    module: Module, api: Interface, platform: Platform, owners: Mapping[str, Platform], options: Options
+) -> bytes:
+    if api.is_for_8051:
+        return emit_8051(module, api)
+    if platform.other and not platform.is_small:
+        lowered = Module({}, module.tables)
+        for function in module.functions.values():
+            with_neon(lowered, function)
+        module = lowered
+    if options.emit == "c":
+        return emit_c(module, api, platform.features, owners, platform.other)
+    from roundsmith.backends.llvm import emit_llvm
+    from roundsmith.backends.llvm_object import other_object
+
+    text = emit_llvm(module, api, platform, owners)
+    return other_object(text, platform.other, options.pic) if platform.other and options.emit == "obj" else text
 
 
 def _moved(leaks: Sequence[Leak], old: Assembly, new: Assembly) -> tuple[Leak, ...]:
@@ -298,8 +337,10 @@ def _moved(leaks: Sequence[Leak], old: Assembly, new: Assembly) -> tuple[Leak, .
     return tuple(replace(leak, offset=(leak.offset or 0) + distances[leak.function]) for leak in leaks)
 
 
-def _stack_bytes(module: Module, compiled: Compiled | None) -> int:
+def _stack_bytes(module: Module, compiled: Compiled | None, platform: Platform) -> int:
     """In whole pages, as stacks are given out. Then one header mostly serves every output."""
+    if platform.is_small:
+        return stack_of_8051(module) if platform.bits == 16 else max(estimated_depths(module).values()) + clearing.SMALL_STACK_BYTES
     if compiled:
         known = {routine.name: routine for routine in compiled.assembly.routines}
         depth = max(stack_depth(routine, known, compiled.assembly.bits // 8) for routine in known.values())
@@ -326,9 +367,10 @@ def _with_entries(
 
 def _description(program: Program, target: str, options: Options) -> str:
     """It names no path, so that a build gives the same bytes wherever it is done."""
-    words = [f"Roundsmith {__version__} for {_plain(options.triple or target)}"]
+    words = [f"Roundsmith {__version__} for {_plain(target if machines_of(options)[0].other else options.triple or target)}"]
     words += [f"{name} = {_plain(Path(str(value)).name)}" for name, value in sorted(program.params.items())]
     flags = {"position-independent": options.pic, "--no-constant-time": not options.constant_time}
+    flags |= {"--optimize size": options.optimize == "size"}
     return ", ".join(words + [name for name, is_set in flags.items() if is_set])
 
 

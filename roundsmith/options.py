@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from roundsmith.backends.artifact import SUFFIXES, Abi, Emit, Visibility
 from roundsmith.compiler.ir.exports import MODES
@@ -33,7 +34,7 @@ class Options:
     pic: bool = False
     interleave: int | None = None
     triple: str | None = None
-    """For LLVM IR that is meant for another architecture than the target's."""
+    """For LLVM IR that is meant for another architecture than an x86 target's, or for another system."""
     only: frozenset[str] | None = None
     """Compiles just these exports, such as `Enc`, to the code that they have in a whole build."""
     constant_time: bool = True
@@ -43,11 +44,23 @@ class Options:
     abi: Abi = "sysv"
     cet: bool = False
     visibility: Visibility = "default"
+    optimize: Literal["speed", "size"] = "speed"
 
 
 def target_of(machine: Machine, options: Options) -> X86:
+    require_x86(machine, "this")
     mmx = options.mmx and "MMX" in machine.cpuid_features
     return X86(machine, mmx, options.pic, fixed_frames=options.abi == "win64")
+
+
+def require_x86(machine: Machine, what: str) -> None:
+    if machine.other:
+        fix = "build, check, analyze and compare take this target"
+        raise InputError(f"--target {machine.name}: {what} works on x86 code alone; {fix}")
+
+
+def _rank(machine: Machine) -> frozenset[str]:
+    return machine.cpuid_features if machine.other else machine.cpuid_features & OPTIONAL_FEATURES
 
 
 def machines_of(options: Options) -> list[Machine]:
@@ -58,12 +71,14 @@ def machines_of(options: Options) -> list[Machine]:
     if "," not in options.target or os.path.isfile(options.target):
         return [load_machine(options.target)]
     machines = [load_machine(name.strip()) for name in options.target.split(",")]
-    machines.sort(key=lambda machine: (machine.bits, len(machine.cpuid_features & OPTIONAL_FEATURES)))
+    machines.sort(key=lambda machine: (machine.bits, len(_rank(machine))))
     for first, second in itertools.pairwise(machines):
         start = f"--target {options.target}: {first.name} and {second.name}"
+        if len({each.other and each.other.architecture for each in (first, second)}) > 1:
+            raise InputError(f"{start} have different architectures; build a library for each")
         if first.bits != second.bits:
             raise InputError(f"{start} are 32-bit and 64-bit; build a library for each")
-        if not first.cpuid_features & OPTIONAL_FEATURES < second.cpuid_features & OPTIONAL_FEATURES:
+        if not _rank(first) < _rank(second):
             raise InputError(f"{start} cannot be ranked by their instruction sets; leave one out")
     if len({tag_of(machine.name) for machine in machines}) < len(machines):
         raise InputError(f"--target {options.target}: two of these have the same name; rename one")
@@ -79,8 +94,10 @@ def validate(options: Options) -> None:
         raise InputError(f"--abi {options.abi!r:.60}: there is no such convention; use sysv or win64")
     if options.visibility not in ("default", "hidden"):
         raise InputError(f"--visibility {options.visibility!r:.60}: use default or hidden")
-    if options.triple is not None and options.emit != "llvm":
-        raise InputError("--triple: only LLVM IR has one; add --emit llvm, or leave it out")
+    if options.optimize not in ("speed", "size"):
+        raise InputError(f"--optimize {options.optimize!r:.60}: use speed or size")
+    if options.optimize == "size" and (options.interleave or 1) > 1:
+        raise InputError("--interleave: small code does one block at a time; leave out this or --optimize")
     if options.prefix is not None and not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,63}", options.prefix):
         fix = "use up to 64 letters, digits and `_`"
         raise InputError(f"--prefix {options.prefix!r}: it must start C names; {fix}")
@@ -94,6 +111,10 @@ def emits_for(machines: Sequence[Machine], options: Options) -> list[Emit]:
 
 
 def _unfit(emit: str, machines: Sequence[Machine], options: Options) -> str:
+    if (other := machines[0].other) and not other.architecture.triple and emit != "c":
+        return f"{machines[0].name} has only C, for sdcc; use --emit c"
+    if other and emit in ("nasm", "peachpy"):
+        return f"it is for x86; for {machines[0].name}, use --emit c, llvm or obj"
     if emit == "peachpy" and machines[0].bits != 64:
         fix = "use --target x86-64, avx2 or avx512"
         return f"PeachPy writes only 64-bit code, and {machines[0].name} is a 32-bit target; {fix}"
@@ -112,7 +133,13 @@ def validate_targets(machines: Sequence[Machine], options: Options) -> None:
     least = machines[0]
     if reason := _unfit(options.emit, machines, options):
         raise InputError(f"--emit {options.emit}: {reason}")
-    if options.triple is not None and (len(machines) > 1 or options.cet):
+    if options.triple is not None and options.emit not in (("llvm", "obj") if least.other else ("llvm",)):
+        raise InputError("--triple: only LLVM IR has one; add --emit llvm, or leave it out")
+    if least.other:
+        flags = {"--abi": options.abi != "sysv", "--cet": options.cet, "--scheduler": options.scheduler}
+        for flag in filter(flags.get, flags):
+            raise InputError(f"{flag}: this is for x86, and {least.name} is none; leave it out")
+    elif options.triple is not None and (len(machines) > 1 or options.cet):
         fix = "name one target, and leave out --cet"
         raise InputError(f"--triple: its code asks nothing of an x86 CPU; {fix}")
     if options.abi == "win64" and least.bits != 64:

@@ -83,6 +83,15 @@ class Settings:
     chains: Chains | None = None
     why_scalar: dict[str, str] = field(default_factory=dict)
     """Filled with the reason for each kernel that such a target does not put in lanes."""
+    is_small: bool = False
+
+    @property
+    def hides_lookups(self) -> bool:
+        return self.hiding is not None and self.hiding.lanes.costs.machine.loads_leak
+
+    @property
+    def makes_tables(self) -> bool:
+        return not self.hides_lookups and not self.is_small
 
 
 Pass = Callable[[Module, Function, Settings], Function]
@@ -90,7 +99,8 @@ Observer = Callable[[str, Module], None]
 
 
 def _slice(module: Module, function: Function, settings: Settings) -> Function:
-    if not (hiding := settings.hiding) or not function.is_hot or not _has(function, _may_want_planes):
+    is_wanted = function.is_hot and settings.hides_lookups and not settings.is_small
+    if not (hiding := settings.hiding) or not is_wanted or not _has(function, _may_want_planes):
         return function
 
     def legal(scratch: Module, outlined: Function) -> Function:
@@ -129,7 +139,7 @@ def _shifts(module: Module, function: Function, settings: Settings) -> Function:
 
 
 def _fuse(module: Module, function: Function, settings: Settings) -> Function:
-    by_bytes = function if settings.hiding else index_by_bytes(module, function)
+    by_bytes = index_by_bytes(module, function) if settings.makes_tables else function
     if by_bytes is function:
         return _fuse_twice(module, function, settings)
     remove_dead_code(by_bytes)
@@ -152,7 +162,7 @@ def _cycles_once_widened(module: Module, settings: Settings, function: Function)
 def _fuse_twice(module: Module, function: Function, settings: Settings) -> Function:
     """Words that the first run packs show which other bytes belong together."""
     for _ in range(2):
-        fused = fuse(module, function, settings.table_budget, not settings.hiding)
+        fused = fuse(module, function, settings.table_budget, settings.makes_tables)
         if fused is function:
             break
         remove_dead_code(function := fused)
@@ -206,7 +216,9 @@ PASSES: dict[str, Pass] = {
     "schedule": lambda module, function, s: (
         schedule_in_vectors(module, function, s.widening.costs) if s.widening else function
     ),
-    "hasten": lambda module, function, s: hasten(module, function, s.target) if s.target else function,
+    "hasten": lambda module, function, s: (
+        hasten(module, function, s.target) if s.target and not s.is_small else function
+    ),
     "widen": _widen,
     "one_block": lambda module, function, s: (
         in_one_vector(module, function, s.widening.costs) if s.widening else function

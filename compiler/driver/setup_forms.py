@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from roundsmith.compiler.elaborate.api import Elaboration
 from roundsmith.compiler.elaborate.key_schedules import ROLLED, STRAIGHT
-from roundsmith.compiler.ir.core import Block, Function, Module
-from roundsmith.compiler.ir.loops import trips_of
+from roundsmith.compiler.ir.core import Function, Module
+from roundsmith.compiler.ir.loops import executed
 from roundsmith.compiler.machines import Machine
 
 _BYTES_AN_OPERATION = 5
@@ -23,13 +23,13 @@ def forms_to_try(source: Elaboration, legal: Module, machine: Machine) -> dict[s
         # Hiding its look-ups a second time would lengthen the build by a third.
         if name not in legal.functions or legal.functions[name].ways:
             continue
-        executed = _executed(source.module.functions[name].body)
+        usual = executed(source.module.functions[name].body)
         if not _fits(legal.functions[name], machine):
             if schedule.differs_at(ROLLED):
                 forms[name] = schedule.function(name, unread, ROLLED)
-        elif executed < _MOST_TO_STRAIGHTEN and schedule.differs_at(STRAIGHT):
+        elif usual < _MOST_TO_STRAIGHTEN and schedule.differs_at(STRAIGHT):
             form = schedule.function(name, unread, STRAIGHT)
-            if _executed(form.body) < _WORTH_A_CHANGE * executed:
+            if executed(form.body) < _WORTH_A_CHANGE * usual:
                 forms[name] = form
     return forms
 
@@ -40,7 +40,7 @@ def quicker_forms(
     """`new` has them as legal IR."""
 
     def time(function: Function) -> int:
-        return _executed(function.body) * (1 if _fits(function, machine) else _SLOWDOWN_OUTSIDE_THE_CACHE)
+        return executed(function.body) * (1 if _fits(function, machine) else _SLOWDOWN_OUTSIDE_THE_CACHE)
 
     gaining = (n for n in forms if time(new.functions[n]) < _WORTH_A_CHANGE * time(old.functions[n]))
     return {name: forms[name] for name in gaining}
@@ -48,11 +48,3 @@ def quicker_forms(
 
 def _fits(function: Function, machine: Machine) -> bool:
     return _BYTES_AN_OPERATION * sum(1 for _ in function.body.walk()) <= machine.pipeline.l1_code_bytes
-
-
-def _executed(block: Block) -> int:
-    """Operations, with the longer arm of each branch."""
-    total = len(block.ops)
-    for op in block.ops:
-        total += max(map(_executed, op.blocks), default=0) * (trips_of(op) if op.opcode == "loop" else 1)
-    return total

@@ -72,19 +72,23 @@ def legal_ir(
     is_constant_time: bool = True,
     observe: Observer | None = None,
     sketched: str = "",
+    longest_unrolled: int = 0,
 ) -> Legal:
     """With `blocks` None, interleaving is left to `compile_x86`, which can try several widths.
 
     For an estimate, `sketched` names the only export that is wanted.
+    `longest_unrolled` asks for small code: one block at a time, with no longer loop unrolled and no new table.
     """
     machine, costs = target.machine, Costs(target)
-    offers = {"aes_round": ROW, "sha_rounds": 32}
+    offers, is_small = {"aes_round": ROW, "sha_rounds": 32, "sha_upper_words": 32}, bool(longest_unrolled)
     instructions = frozenset(name for name, lane in offers.items() if target.has(name, lane, ROW))
-    alignment = 64 if target.vector_bits == 512 else ALIGNMENT
-    source = Elaboration(program, Plan(True, instructions, alignment, is_constant_time, word_bits))
-    chains = Chains(source.module, target, word_bits)
-    source.layout, made_from = chains.store_powers(source.module, source.layout)
-    source.of_the_key.update(powers for powers, origin in made_from.items() if origin in source.of_the_key)
+    alignment = 64 if target.vector_bits == 512 and not is_small else ALIGNMENT
+    alignment = word_bits // 8 if machine.other and machine.other.is_small else alignment
+    hides_lookups = is_constant_time and machine.loads_leak
+    source = Elaboration(program, Plan(True, instructions, alignment, hides_lookups, word_bits, longest_unrolled))
+    if chains := None if is_small else Chains(source.module, target, word_bits):
+        source.layout, made_from = chains.store_powers(source.module, source.layout)
+        source.of_the_key.update(powers for powers, of in made_from.items() if of in source.of_the_key)
     source.add_exports()
     secrets = Secrets(source.layout, secret_state(source.module, source.layout))
     if sketched:
@@ -94,10 +98,10 @@ def legal_ir(
     hiding = Hiding(secrets, lanes, shift_counts_leak(machine)) if is_constant_time else None
     table_budget = int(machine.pipeline.l1_data_bytes * _TABLES_SHARE_OF_L1)
     settings = Settings(
-        word_bits, has_select, table_budget, blocks or 1, hiding, target=target, chains=chains
+        word_bits, has_select, table_budget, blocks or 1, hiding, target=target, chains=chains, is_small=is_small
     )
-    widening = lanes if target.vector_bits else None
-    while hiding and (plan := _rolled_for_hiding(source, secrets, costs)):
+    widening = lanes if target.vector_bits and not is_small else None
+    while hides_lookups and (plan := _rolled_for_hiding(source, secrets, costs)):
         source.module.functions |= source.kernels_under(plan)
 
     def optimised(
@@ -118,7 +122,7 @@ def legal_ir(
     unrolled = best = optimised(source.module.functions)
     while plan := _rolled_further(best, costs):
         best = optimised(source.kernels_under(plan), unrolled)
-    if machine.is_wide:
+    if machine.is_wide and not is_small:
         # Rolling can put an array in memory, and so cost more than it saves.
         best = min(best, unrolled, key=lambda each: _cycles(each.module, costs))
         if _lacks_room(best.module, costs) and (plan := _rolled_further(unrolled, costs, True)):
@@ -127,7 +131,7 @@ def legal_ir(
     source.plan, known = best.plan, set(source.module.functions)
     source.module.functions |= best.kernels
     source.module.tables = best.module.tables | source.module.tables
-    if forms := forms_to_try(source, best.module, machine):
+    if not is_small and (forms := forms_to_try(source, best.module, machine)):
         trial = optimised(forms, best)
         if quicker := quicker_forms(forms, trial.module, best.module, machine):
             best = trial if quicker == forms else optimised(quicker, best)
@@ -143,7 +147,7 @@ def legal_ir(
     if not is_constant_time and program.signature.family == "block":
         source.layout = order_keys(best.module, source.layout)
     # The costs charge shared work to each vector, so they would misjudge regrouped code.
-    run_passes(best.module, settings, _LATE if blocks else _LATE[:1], observe)
+    run_passes(best.module, settings, _LATE if blocks and not is_small else _LATE[:1], observe)
     state = {name for slots in source.layout.variants for name in slots if name[0] != "."}
     layout = replace(source.layout, public=frozenset(state - secrets.state))
     return Legal(best.module, layout, best.why_scalar, secrets.state, costs)

@@ -320,6 +320,7 @@ class Elaborator(ExpressionElaborator):
         budget = _HOT_LOOP_BUDGET if self.is_hot else _SETUP_LOOP_BUDGET
         if count <= (_LIBRARY_TRIPS if is_library else _ALWAYS_UNROLLED_TRIPS):
             budget = max(budget, _SHORT_LOOP_BUDGET)
+        budget = (is_small := self.plan.longest_unrolled) or budget
         made, work = self.b.op_count, self._work
         circuits, to_come = self.circuits_made, self.operations_to_come
         for trip in range(count):
@@ -330,8 +331,9 @@ class Elaborator(ExpressionElaborator):
             so_far += self.operations_to_come - to_come
             judged = max(trip + 1, min(count, _TRIPS_TO_JUDGE))
             has_room = self.b.op_count + self.operations_to_come < _STRAIGHT_FUNCTION_BUDGET
-            stays_straight = has_room and so_far * count < self.plan.longest_straight * judged
-            if self.circuits_made > circuits:
+            stays_straight = has_room and so_far * count < self.plan.longest_straight * judged and not is_small
+            has_circuits = self.circuits_made > circuits
+            if has_circuits and not (is_small and 0 < 2 * period_of(node) <= count):
                 # Rolled, it might no longer know its tables.
                 budget = max(budget, _SHORT_LOOP_BUDGET)
             is_long = trip + 1 < count and size > budget
@@ -340,6 +342,7 @@ class Elaborator(ExpressionElaborator):
             if is_long and not stays_straight:
                 periods = -(-size * period_of(node) // count)
                 room = _HOT_LOOP_BUDGET // 8 if self.is_hot else min(budget, periods)
+                room = periods * has_circuits if is_small else room
                 self.plan.roll(node.place, self.is_hot, count, size, room)
                 raise Replan
         if self.is_hot and count > 1 and not is_library:

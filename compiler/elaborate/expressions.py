@@ -18,6 +18,8 @@ from roundsmith.dsl.types import Array, Type, Word, element_count, shape_of
 
 _OPERATIONS_A_LOOKUP = 20
 """Once it is hidden."""
+_OPERATIONS_WORTH_A_LOOP = 6
+"""For each item of an array."""
 
 
 @dataclass(frozen=True)
@@ -205,13 +207,25 @@ class ExpressionElaborator(ABC):
         is_short = self.is_hot or node.type.length <= LONGEST_UNROLLED_COPY or self.plan.is_bits(node.type)
         if not is_short and (part := self._slice(node)) is not None:
             return part
+        is_short = is_short and id(node) not in self.plan.built_in_loops
         if is_short or self.plan.assigned((t.Evaluate(node.place, node.item),)):
-            return tuple([item(position) for position in range(node.type.length)])
+            before = self.b.op_count, self.circuits_made
+            items = tuple([item(position) for position in range(node.type.length)])
+            if self.plan.longest_unrolled and self.circuits_made == before[1]:
+                self._roll_if_long(node, self.b.op_count - before[0], len(items))
+            return items
         buffer, outer = memory.new_buffer(self.b, node.type, ""), dict(self.variables)
         b = self.b
         memory.count_up(b, node.type.length, lambda i: memory.write(b, memory.row(b, buffer, i), item(i)))
         self.variables = outer
         return buffer
+
+    def _roll_if_long(self, node: t.Build, size: int, count: int) -> None:
+        """A loop also loads each item's operands and stores its result, so short items stay as they are."""
+        is_long = size > max(self.plan.longest_unrolled, _OPERATIONS_WORTH_A_LOOP * count) and count > 1
+        if is_long and id(node) not in self.plan.built_in_loops:
+            self.plan.built_in_loops.add(id(node))
+            raise Replan
 
     def _slice(self, node: t.Build) -> Value | None:
         """Neighbouring elements of a variable, left where they are."""

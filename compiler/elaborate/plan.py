@@ -33,6 +33,8 @@ class Plan:
     """Then a look-up is dear, and only a long or an affine function is worth one."""
     size_bits: int = 32
     """Of a `size_t`."""
+    longest_unrolled: int = 0
+    """For small code, the operations up to which any loop is unrolled. 0 leaves that to the other limits."""
     most_carried: int = 16
     """The elements of an array that a rolled loop carries. A longer one goes to memory."""
     carries_bits: bool = True
@@ -45,6 +47,8 @@ class Plan:
     """For a loop, in a kernel or not, how many copies of its body one trip has."""
     tried: dict[tuple[Place, bool], int | None] = field(default_factory=dict)
     """What `rolled` had when the loop was last built. Two kernels that share it may both ask for less."""
+    built_in_loops: set[int] = field(default_factory=set)
+    """For small code, the `id` of each array expression whose items a loop makes."""
     in_memory: set[t.Variable] = field(default_factory=set)
     paces: dict[Hashable, dict[t.Variable, int]] = field(default_factory=dict)
     """For a loop, the arrays that roll in it, and the most elements by which one trip moves each."""

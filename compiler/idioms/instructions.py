@@ -5,6 +5,7 @@ Needs word IR, and leaves `row`s. Each finder is exact: it compares normal forms
 
 import contextlib
 from collections.abc import Callable, Mapping, Set
+from functools import partial
 
 from roundsmith.compiler.idioms.aes_rounds import find_aes_rounds
 from roundsmith.compiler.idioms.on_demand import Maker, OnDemand, TooEarly
@@ -14,7 +15,8 @@ from roundsmith.compiler.passes.dead_code import remove_dead_code
 
 _FINDERS: dict[str, Callable[[Module, Block], Mapping[Op, Maker]]] = {
     "aes_round": find_aes_rounds,
-    "sha_rounds": find_sha_rounds,
+    "sha_rounds": partial(find_sha_rounds, 2),
+    "sha_upper_words": partial(find_sha_rounds, 4),
 }
 
 

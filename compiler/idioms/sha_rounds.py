@@ -127,7 +127,8 @@ class _Forms:
         )
 
 
-def find_sha_rounds(_: Module, block: Block) -> Mapping[Op, Maker]:
+def find_sha_rounds(step: int, _: Module, block: Block) -> Mapping[Op, Maker]:
+    """The instructions do `step` rounds at a time: 2 on x86, and 4 on ARM."""
     forms = _Forms(ops := [op for op in block.ops if op.bits == _BITS])
     if (later := next(forms.triples(_choice, sha.OF_E), None)) is None:
         return {}
@@ -141,21 +142,28 @@ def find_sha_rounds(_: Module, block: Block) -> Mapping[Op, Maker]:
     earlier = list(islice(forms.triples(_majority, sha.OF_A), 2))
     for state in ((*abc, d, *later, h) for abc in earlier for d, h in permutations(ordered, 2)):
         if rounds := forms.rounds_from(state):
-            return _makers(forms, state, rounds)
+            return _makers(forms, state, rounds, step)
     return {}
 
 
-def _makers(forms: _Forms, first: Sequence[Op], rounds: Sequence[_Round]) -> dict[Op, Maker]:
+def _makers(forms: _Forms, first: Sequence[Op], rounds: Sequence[_Round], step: int) -> dict[Op, Maker]:
     words, states = [each.word for each in rounds], [first, *(each.after for each in rounds)]
 
     def row(at: Rewriter, given: Sequence[Op]) -> Op:
         return row_of(at.b, at.values(given))
 
-    def two_rounds(t: int, at: Rewriter) -> Op:
-        (a, b, c, d, e, f, g, h), start, vector = states[t], t - t % 4, partial(at.b.vector, bits=ROW)
-        halves = [row(at, (h, g, d, c)), row(at, (f, e, b, a))]
+    def four_terms(start: int, at: Rewriter) -> Op:
         constants = at.b.const(join((each.constant for each in rounds[start : start + 4]), _BITS), ROW)
-        terms = vector(("add", _BITS), [row(at, words[start : start + 4]), constants])
+        return at.b.vector(("add", _BITS), [row(at, words[start : start + 4]), constants], ROW)
+
+    def four_rounds(t: int, is_upper: bool, at: Rewriter) -> Op:
+        halves = [row(at, states[t][:4]), row(at, states[t][4:])]
+        name, own = ("sha_upper_words", halves) if is_upper else ("sha_lower_words", halves[::-1])
+        return at.b.vector((name, _BITS), [*own, four_terms(t, at)], ROW)
+
+    def two_rounds(t: int, at: Rewriter) -> Op:
+        (a, b, c, d, e, f, g, h), vector = states[t], partial(at.b.vector, bits=ROW)
+        halves, terms = [row(at, (h, g, d, c)), row(at, (f, e, b, a))], four_terms(t - t % 4, at)
         terms = vector(("shuffle_first_four", _BITS, _UPPER_HALF_DOWN), [terms]) if t % 4 else terms
         return vector(("sha_rounds", _BITS), [*halves, terms])
 
@@ -172,9 +180,12 @@ def _makers(forms: _Forms, first: Sequence[Op], rounds: Sequence[_Round]) -> dic
         return at.b.field(make(at), _BITS * number, _BITS, _BITS)
 
     makers: dict[Op, Maker] = {}
-    for t in range(0, len(rounds), 2):
-        a, b, _, _, e, f, _, _ = states[t + 2]
-        makers |= {word: partial(lane, partial(two_rounds, t), n) for n, word in enumerate((f, e, b, a))}
+    for t in range(0, len(rounds), step):
+        a, b, _, _, e, f, _, _ = after = states[t + step]
+        if step == 2:
+            makers |= {word: partial(lane, partial(two_rounds, t), n) for n, word in enumerate((f, e, b, a))}
+        else:
+            makers |= {word: partial(lane, partial(four_rounds, t, n < 4), n % 4) for n, word in enumerate(after)}
     for t in range(16, len(rounds), 4):
         if all(forms.follows_the_schedule(words, t + n) for n in range(4)):
             makers |= {words[t + n]: partial(lane, partial(four_words, t), n) for n in range(4)}

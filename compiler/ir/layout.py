@@ -68,7 +68,7 @@ def lay_out(
     Small things come before large ones, where short displacements reach them. The `late` come last.
     """
     common = {name for name, kind in variants[0].items() if all(each.get(name) == kind for each in variants)}
-    placed, size = [], ALIGNMENT
+    placed, size = [], min(ALIGNMENT, alignment)
     for fields in variants:
         slots, end = {}, 0
         for name in sorted(
@@ -76,7 +76,7 @@ def lay_out(
         ):
             length = stored_size(fields[name])
             usual = ALIGNMENT if length >= ALIGNMENT else 8 if length >= 8 else 4
-            offset = _round_up(end, alignment if length >= _LARGE else usual)
+            offset = _round_up(end, alignment if length >= _LARGE else min(usual, alignment))
             slots[name], end = Slot(fields[name], offset), offset + length
         placed.append(slots)
         size = max(size, _round_up(end, alignment))

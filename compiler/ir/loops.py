@@ -1,6 +1,6 @@
 """What can be told about a loop over blocks: how its parameters step, and what differs between its trips."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from roundsmith.compiler.ir.core import INDEPENDENT, Block, Function, Op, mask, signed
 from roundsmith.compiler.ir.regions import DATA
@@ -32,6 +32,16 @@ def step_of(body: Block, carried: Op) -> int | None:
 def trips_of(loop: Op) -> int:
     """Exact where it can be, and otherwise a guess."""
     return exact_trips(loop) or _USUAL_TRIPS
+
+
+def executed(block: Block, callees: Mapping[str, Function] | None = None) -> int:
+    """Operations, with the longer arm of each branch. Without `callees`, a call is one."""
+    total = len(block.ops)
+    for op in block.ops:
+        inner = (callees[op.attr[0]].body,) if callees and op.opcode == "call" else op.blocks
+        trips = trips_of(op) if op.opcode == "loop" else 1
+        total += trips * max((executed(each, callees) for each in inner), default=0)
+    return total
 
 
 def exact_trips(loop: Op) -> int | None:

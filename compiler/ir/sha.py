@@ -1,4 +1,4 @@
-"""What the three steps of SHA-256 that CPUs have compute, on rows of four words."""
+"""What the steps of SHA-256 that CPUs have compute, on rows of four words."""
 
 from collections.abc import Sequence
 
@@ -21,13 +21,28 @@ def _mixed(mix: Mix, word: int) -> int:
     return total
 
 
-def two_rounds(older: Sequence[int], newer: Sequence[int], terms: Sequence[int]) -> list[int]:
-    (h, g, d, c), (f, e, b, a) = older, newer
-    for term in terms[:2]:
+def _rounds(state: Sequence[int], terms: Sequence[int]) -> list[int]:
+    a, b, c, d, e, f, g, h = state
+    for term in terms:
         common = h + _mixed(OF_E, e) + (e & f ^ ~e & g) + term
         new_a = common + _mixed(OF_A, a) + (a & b ^ a & c ^ b & c)
         a, b, c, d, e, f, g, h = new_a, a, b, c, common + d, e, f, g
+    return [a, b, c, d, e, f, g, h]
+
+
+def two_rounds(older: Sequence[int], newer: Sequence[int], terms: Sequence[int]) -> list[int]:
+    (h, g, d, c), (f, e, b, a) = older, newer
+    a, b, _, _, e, f, _, _ = _rounds((a, b, c, d, e, f, g, h), terms[:2])
     return [f, e, b, a]
+
+
+def upper_words(upper: Sequence[int], lower: Sequence[int], terms: Sequence[int]) -> list[int]:
+    """`a` to `d` after four rounds."""
+    return _rounds([*upper, *lower], terms)[:4]
+
+
+def lower_words(lower: Sequence[int], upper: Sequence[int], terms: Sequence[int]) -> list[int]:
+    return _rounds([*upper, *lower], terms)[4:]
 
 
 def old_terms(words: Sequence[int], following: Sequence[int]) -> list[int]:

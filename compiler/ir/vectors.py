@@ -209,6 +209,8 @@ LANEWISE: dict[str, VectorOperation] = {
     "affine": VectorOperation("vvi", _affine(range(256))),
     "affine_of_inverse": VectorOperation("vvi", _affine(aes.INVERSES)),
     "sha_rounds": _by_row("vvv", sha.two_rounds, False),
+    "sha_upper_words": _by_row("vvv", sha.upper_words, False),
+    "sha_lower_words": _by_row("vvv", sha.lower_words, False),
     "sha_old_terms": _by_row("vv", sha.old_terms, False),
     "sha_new_terms": _by_row("vv", sha.new_terms, False),
     **{name: _by_lane("vv", lambda n, a, key, f=f: f(a, key)) for name, f in aes.ROUNDS.items()},

@@ -12,7 +12,8 @@ from roundsmith.compiler.machines import Machine
 
 def leaks_in_ir(module: Module, layout: Layout, machine: Machine, secret_state: Set[str]) -> tuple[Leak, ...]:
     exports = [name for name, function in module.functions.items() if function.is_exported]
-    return _followed(module, layout, secret_state, shift_counts_leak(machine))[0].leaks(exports)
+    leaks = _followed(module, layout, secret_state, shift_counts_leak(machine))[0].leaks(exports)
+    return tuple(leak for leak in leaks if machine.loads_leak or leak.kind != Kind.ADDRESS)
 
 
 def secret_state(module: Module, layout: Layout) -> Set[str]:

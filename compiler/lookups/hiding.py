@@ -50,7 +50,7 @@ class Hider(Rewriter):
     def __init__(self, module: Module, function: Function, secrets: Set[Op], costs: Costs) -> None:
         super().__init__(module, function)
         ops, self.secrets, self.costs = list(filter(may_show, function.body.walk())), secrets, costs
-        accesses = (op for op in ops if is_indexed(op) and op.index in secrets)
+        accesses = (op for op in ops if is_indexed(op) and op.index in secrets and costs.machine.loads_leak)
         self.entries = {op: entries_of(op, module, function) for op in accesses}
         self.divisions = {op for op in ops if not is_indexed(op) and op in secrets}
         self.lookups = {op for op, each in self.entries.items() if op.opcode == "load" and not each.is_affine}

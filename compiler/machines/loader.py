@@ -9,11 +9,13 @@ from pathlib import Path
 
 from iced_x86 import CpuidFeature
 
+from roundsmith.compiler.machines import other_loader
 from roundsmith.compiler.machines.document import Value, suggestion
 from roundsmith.compiler.machines.features import EXTENSIONS, FEATURES, WITH_ANY_EXTENSION
 from roundsmith.compiler.machines.forms import enum_names
 from roundsmith.compiler.machines.host import LEVELS, NATIVE, nearest_machine
 from roundsmith.compiler.machines.model import Core, Machine, Parameter
+from roundsmith.compiler.machines.other_loader import OtherFile, other_machines
 from roundsmith.compiler.machines.pipeline import Pipeline, setting_problem
 from roundsmith.compiler.machines.rules import MAX_UOPS, RuleReader, read_units
 from roundsmith.compiler.machines.timing import TimingTable
@@ -31,6 +33,7 @@ _SETTINGS = {setting.name: setting.default is MISSING for setting in fields(Pipe
 
 
 def builtin_machines() -> tuple[str, ...]:
+    """Those of x86."""
     return tuple(sorted(path.stem for path in _FOLDER.glob("*.toml")))
 
 
@@ -41,18 +44,25 @@ def load_machine(name_or_path: str | Path) -> Machine:
     """
     if name_or_path == NATIVE:
         return nearest_machine(_load_builtin)
-    if isinstance(name_or_path, str) and name_or_path.partition("+")[0] in builtin_machines():
+    known = (*builtin_machines(), *other_machines())
+    if isinstance(name_or_path, str) and name_or_path.partition("+")[0] in known:
         return _load_builtin(name_or_path)
     path = Path(name_or_path)
     if path.suffix != ".toml" and not path.is_file():
-        names = suggestion(str(name_or_path), (*builtin_machines(), NATIVE))
+        names = suggestion(str(name_or_path), (*known, NATIVE))
         raise bad_input("", f"unknown target '{name_or_path}'", f"{names} (or give a machine file's path)")
+    root = _parsed(path)
+    if other_loader.is_other(dict(root.entries())):
+        return OtherFile.of(path.stem, root, _parsed).build({})
     return _read(path).build({})
 
 
 @cache
 def _load_builtin(name: str) -> Machine:
     level, *extensions = name.split("+")
+    if level in other_machines():
+        other = OtherFile.of(level, _parsed(other_loader.FOLDER / f"{level}.toml"), _parsed)
+        return other_loader.with_extensions(other.build({}), extensions)
     file = _read(_FOLDER / f"{level}.toml")
     if not extensions:
         return file.build({})
@@ -69,7 +79,7 @@ def _load_builtin(name: str) -> Machine:
     return replace(file, name="+".join([level, *added]), added=features).build({})
 
 
-def _read(path: Path) -> _MachineFile:
+def _parsed(path: Path) -> Value:
     try:
         text = text_of(path.read_bytes())
         if "\0" in text:
@@ -86,7 +96,12 @@ def _read(path: Path) -> _MachineFile:
             f"this version reads format {FORMAT}, not {keys['format'].content!r}",
             f"write 'format = {FORMAT}', or upgrade Roundsmith",
         )
-    root.table({"format", "extends", "instructions", *_SCALARS, *_TABLES})
+    return root
+
+
+def _read(path: Path) -> _MachineFile:
+    root = _parsed(path)
+    keys = root.table({"format", "extends", "instructions", *_SCALARS, *_TABLES})
     scalars = {key: keys[key] for key in _SCALARS if key in keys}
     tables = {key: dict(keys[key].entries()) if key in keys else {} for key in _TABLES}
     rules = keys["instructions"].elements() if "instructions" in keys else []

@@ -9,6 +9,7 @@ from typing import Protocol
 
 from iced_x86 import CpuidFeature, Instruction
 
+from roundsmith.compiler.machines.architectures import OtherCpu
 from roundsmith.compiler.machines.forms import enum_names
 from roundsmith.compiler.machines.pipeline import Pipeline
 from roundsmith.compiler.machines.timing import Timing, TimingTable
@@ -50,6 +51,12 @@ class Machine:
     overrides: Mapping[str, int]
     timings: TimingTable = field(repr=False)
     blueprint: Blueprint = field(repr=False)
+    #: For a CPU that is no x86. It has no ports or timings, and the simulator does not take it.
+    other: OtherCpu | None = field(default=None, repr=False)
+
+    @property
+    def loads_leak(self) -> bool:
+        return not self.other or self.other.loads_leak
 
     @property
     def issue_width(self) -> int:

@@ -63,7 +63,7 @@ class Portable:
     word_registers: int = 15
 
     def registers(self, vector_bytes: int) -> int:
-        return 15
+        return self.word_registers
 
     def has(self, name: str, lane: int, bits: int) -> bool:
         return False

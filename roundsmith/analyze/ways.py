@@ -59,10 +59,9 @@ def _bulk_kernel(module: Module, export: str) -> Function | None:
 
 def cost_notes(spec: Spec, built: Build) -> list[str]:
     """One for each target on which constant time is dear."""
+    is_asked = built.options.constant_time and built.options.optimize == "speed"
     with compiling():
-        return [
-            note for part in built.parts if built.options.constant_time and (note := _note(spec, built, part))
-        ]
+        return [note for part in built.parts if is_asked and (note := _note(spec, built, part))]
 
 
 def _note(spec: Spec, built: Build, part: Part) -> str:

@@ -10,6 +10,7 @@ from roundsmith.check.choice import check_choice
 from roundsmith.check.decoding import Code
 from roundsmith.check.inspection import inspect
 from roundsmith.check.model import NO_VECTORS
+from roundsmith.check.other_cpus import other_findings
 from roundsmith.check.results import Finding, Report
 from roundsmith.check.samples import most_blocks
 from roundsmith.check.secrecy import analysed, secrecy_findings
@@ -21,6 +22,7 @@ from roundsmith.run.engines import emulated
 from roundsmith.run.engines.choice import host_lacks
 from roundsmith.run.engines.script import Outcome, Return
 from roundsmith.run.kernel import DEFAULT_SECONDS
+from roundsmith.run.other_cpus import load_other
 from roundsmith.wording import counted
 
 _KINDS = {"block": block_trials, "stream": stream_trials, "hash": hash_trials}
@@ -43,8 +45,13 @@ def check_artifact(
     """`seconds` is the CPU time for one trial."""
     used = ""
     try:
-        kernel = run.load(artifact, engine=engine)
-        findings, used = list(_Checker(kernel, seconds).findings(model, vectors, seed)), kernel.engine
+        if artifact.other:
+            trials = _KINDS[artifact.signature.family].trials(artifact, model, vectors, seed)
+            other = load_other(artifact)
+            findings, used = list(other_findings(other, artifact, trials, vectors, seed, seconds)), other.engine
+        else:
+            kernel = run.load(artifact, engine=engine)
+            findings, used = list(_Checker(kernel, seconds).findings(model, vectors, seed)), kernel.engine
     except run.UndefinedSymbols as fault:
         findings = [Finding("no undefined symbols", "failed", str(fault)), _nothing_ran("it does not link")]
     except run.KernelFault as fault:

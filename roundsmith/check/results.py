@@ -28,7 +28,7 @@ class Report:
     """`interpreter`, or the back end."""
     findings: tuple[Finding, ...]
     engine: str = ""
-    """`native`, `emulated`, `qemu` or `hosted`; empty if no compiled code ran."""
+    """`native`, `emulated`, `qemu`, `bochs`, `s51` or `hosted`; empty if no compiled code ran."""
 
     def having(self, status: Status) -> list[Finding]:
         return [finding for finding in self.findings if finding.status == status]

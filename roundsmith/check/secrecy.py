@@ -15,7 +15,7 @@ from roundsmith.compiler.leaks import Kind
 from roundsmith.dsl import limits
 from roundsmith.run.calls import call_of
 from roundsmith.run.engines import memcheck
-from roundsmith.run.engines.script import STACK, U64, Buffer, Call, Return, Script, Write
+from roundsmith.run.engines.script import STACK, U64, Buffer, Call, Outcome, Return, Script, Write
 
 ANALYSIS, VALGRIND, RESIDUE = "constant time (analysis)", "constant time (Valgrind)", "nothing left behind"
 _BREAKPOINT = b"\xcc"
@@ -78,7 +78,11 @@ def _residue(kernel: run.Kernel, seed: int, seconds: float) -> Finding:
     first, second = (kernel.run([script], 4 * seconds)[0] for script in scripts)
     if first.crash or second.crash:
         return Finding(RESIDUE, "not run", "the kernel goes wrong in an ordinary run")
-    for step, one, other in zip(scripts[0].steps, first.results, second.results, strict=True):
+    return differing_residue(scripts[0], first, second)
+
+
+def differing_residue(script: Script, first: Outcome, second: Outcome) -> Finding:
+    for step, one, other in zip(script.steps, first.results, second.results, strict=True):
         if isinstance(step, Call) and isinstance(one, Return) and isinstance(other, Return):
             for name in (name for name, content in one.residue.items() if content != other.residue[name]):
                 count = sum(map(int.__ne__, one.residue[name], other.residue[name]))
@@ -86,7 +90,7 @@ def _residue(kernel: run.Kernel, seed: int, seconds: float) -> Finding:
                 return Finding(
                     RESIDUE, "failed", f"after {step.symbol}, what is in {where} depends on the secrets"
                 )
-    return Finding(RESIDUE, "passed", f"{sum(isinstance(step, Call) for step in scripts[0].steps)} calls")
+    return Finding(RESIDUE, "passed", f"{sum(isinstance(step, Call) for step in script.steps)} calls")
 
 
 def every_call(artifact: Artifact, seed: int, stack_shown: int = 0) -> Script:

@@ -14,7 +14,7 @@ from roundsmith.backends.artifact import SUFFIXES, Visibility
 from roundsmith.check.soundness import require_sound
 from roundsmith.cli.arguments import option
 from roundsmith.cli.files import write_files
-from roundsmith.cli.options import SpecArgument, emit_named, with_build_options
+from roundsmith.cli.options import SpecArgument, with_build_options, with_emit
 from roundsmith.compiler.driver.passes import Observer
 from roundsmith.compiler.driver.stages import STAGES
 from roundsmith.compiler.ir.core import Module
@@ -28,18 +28,20 @@ from roundsmith.tune.use import tuning_use
 def build(
     spec: SpecArgument,
     options: Options,
-    emit: Annotated[str, option("nasm|c|llvm|peachpy|obj", "The kind of output.")] = "nasm",
+    emit: Annotated[
+        str | None, option("nasm|c|llvm|peachpy|obj", "The kind of output; by default nasm, and off x86 c.")
+    ] = None,
     folder: Annotated[str, option("DIR", "Where to write.", "-o", "--output")] = ".",
     triple: Annotated[
         str | None,
-        option("TRIPLE", "Write LLVM IR for this architecture, such as aarch64-linux-gnu.", "--triple"),
+        option("TRIPLE", "LLVM's name of the platform, such as arm64-apple-macos.", "--triple"),
     ] = None,
     visibility: Annotated[
         str, option("default|hidden", "Whether a shared library exports the functions.")
     ] = "default",
     dump: Annotated[str | None, option("PASS", "Print the IR after this pass.")] = None,
 ) -> None:
-    options = replace(options, emit=emit_named(emit), triple=triple, visibility=cast(Visibility, visibility))
+    options = replace(with_emit(options, emit), triple=triple, visibility=cast(Visibility, visibility))
     _require_folder(folder)
     loaded = builder.load_spec(spec, options)
     require_sound(loaded)

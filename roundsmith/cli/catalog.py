@@ -6,7 +6,7 @@ import tomllib
 from pathlib import Path
 
 from roundsmith.cli.arguments import AsJson
-from roundsmith.compiler.machines import builtin_machines, load_machine
+from roundsmith.compiler.machines import builtin_machines, load_machine, other_machines
 from roundsmith.compiler.schedule.heuristics.builtin import DEFAULT
 from roundsmith.compiler.schedule.heuristics.loader import heuristic_names
 from roundsmith.dsl.loader import BUILTIN_FOLDER, builtin_names, locate, mode_names
@@ -19,7 +19,8 @@ def catalog(as_json: AsJson = False) -> None:
     standing_of = {name: standing for standing, names in standings.items() for name in names}
     ciphers = [_described(locate(name), standing=standing_of[name]) for name in builtin_names()]
     modes = [_described(locate(name)) for name in mode_names()]
-    targets = [{"name": name, "title": load_machine(name).title} for name in builtin_machines()]
+    names = *builtin_machines(), *other_machines()
+    targets = [{"name": name, "title": load_machine(name).title} for name in names]
     if as_json:
         listed = {"ciphers": ciphers, "modes": modes, "targets": targets, "schedulers": heuristic_names()}
         print(json.dumps(listed, indent=2))

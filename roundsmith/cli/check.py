@@ -30,7 +30,7 @@ from roundsmith.cli.options import SpecArgument, emits_named, with_build_options
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.signature import Model, Vector
 from roundsmith.handwritten import artifact_of_asm
-from roundsmith.options import Options, emits_for, machines_of
+from roundsmith.options import Options, emits_for, machines_of, require_x86
 from roundsmith.run.resident.host import host_functions, host_options
 from roundsmith.wording import counted
 
@@ -55,6 +55,8 @@ def check(
     named = emits_named(emit or ())
     if asm is not None and set(named) - {"nasm"}:
         raise InputError("--asm: the file is NASM source, so leave out --emit")
+    if asm is not None:
+        require_x86(machines_of(options)[0], "--asm")
     if write_vectors is not None and os.path.lexists(write_vectors or "."):
         fix = "name a new file"
         raise InputError(f"--write-vectors {write_vectors}: this exists, and is never replaced; {fix}")

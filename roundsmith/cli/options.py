@@ -5,18 +5,20 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Sequence
-from typing import Annotated, cast, get_type_hints
+from dataclasses import replace
+from typing import Annotated, Literal, cast, get_type_hints
 
 from roundsmith.backends.artifact import SUFFIXES, Abi, Emit
 from roundsmith.cli.arguments import argument, flag, option
 from roundsmith.cli.spec_names import mind_the_ending
 from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.loader import SUFFIX, builtin_names
-from roundsmith.options import Options, machines_of
+from roundsmith.options import Options, machines_of, require_x86
 
 SPEC_HELP = "A .cipher file, or a built-in name (see `list`)."
 _TARGET_HELP = (
-    "pentium, pentiumpro, pentium2, pentium4, skylake-32, x86-64, avx2, avx512, native, or a machine file. "
+    "pentium, pentiumpro, pentium2, pentium4, skylake-32, x86-64, avx2, avx512, native, aarch64, "
+    "cortex-m4, rv32, rv64, 8051, or a machine file. "
     "Several, with commas between, make a library that chooses when it runs. "
     "By default pentium2; native for bench; x86-64 for --emit peachpy."
 )
@@ -25,6 +27,7 @@ _CONSTANT_TIME_HELP = (
     "that is the default of compare and lab."
 )
 _FOR_STUDY = ("compare", "lab")
+_FOR_ANY_ARCHITECTURE = ("build", "check", "analyze", "compare", "trace")
 _FOR_WHOLE_LIBRARIES = ("build", "check", "bench", "prove")
 SpecArgument = Annotated[str, argument("SPEC", SPEC_HELP)]
 
@@ -54,11 +57,13 @@ def _build_options(
     ] = None,
     abi: Annotated[str, option("sysv|win64", "The calling convention of 64-bit assembly.")] = "sysv",
     cet: Annotated[bool, flag("Mark the code for Intel's CET.", "--cet")] = False,
+    optimize: Annotated[str, option("speed|size", "For size, loops stay rolled and tables small.")] = "speed",
 ) -> Options:
     return Options(
         target=target, prefix=prefix, defines=single_defines(defines or ()), scheduler=scheduler,
         mmx=not no_mmx, tuning=not no_tuning, pic=pic, interleave=interleave,
         constant_time=bool(constant_time), abi=cast("Abi", abi), cet=cet,
+        optimize=cast("Literal['speed', 'size']", optimize),
         modes=tuple(dict.fromkeys(map(str.lower, _listed(modes or ())))),
     )  # fmt: skip
 
@@ -90,6 +95,8 @@ def with_build_options(
         options = gather(**{parameter.name: arguments.pop(parameter.name) for parameter in shared})
         if command.__name__ not in _FOR_WHOLE_LIBRARIES:
             _require_one_kernel(command.__name__, options)
+        if command.__name__ not in _FOR_ANY_ARCHITECTURE:
+            require_x86(machines_of(options)[0], f"`{command.__name__}`")
         for spec in filter(None, cast("list[str]", arguments.get("specs") or [arguments.get("spec")])):
             mind_the_ending(spec, takes_groups=command.__name__ == "lab")
         command(options=options, **arguments)
@@ -153,6 +160,11 @@ def emit_named(name: str) -> Emit:
     if name not in SUFFIXES:
         raise InputError(f"--emit {name}: there is no such output; use {', '.join(SUFFIXES)}")
     return name
+
+
+def with_emit(options: Options, name: str | None) -> Options:
+    """By default NASM; off x86, `c`."""
+    return replace(options, emit=emit_named(name or ("c" if machines_of(options)[0].other else "nasm")))
 
 
 def emits_named(lists: Iterable[str]) -> Sequence[Emit]:

@@ -253,7 +253,7 @@ def random_slots(rng):
 
 def test_every_operation_is_tried_at_some_width():
     tried = {case.title.split()[0] for target in FEATURES for case in cases(target)}
-    assert set(LANEWISE) <= tried
+    assert set(LANEWISE) - tried == {"sha_upper_words", "sha_lower_words"}  # Only ARM has these.
 
 
 @pytest.mark.parametrize("target", FEATURES)

@@ -1,7 +1,7 @@
 """Runs scripts under Unicorn, for hosts that cannot run x86 code and for watching every access."""
 
 import importlib.util
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from roundsmith.errors import CannotRun, MissingTool
@@ -33,10 +33,14 @@ def run(
     image: Image, convention: Convention, jobs: Sequence[tuple[Script, Emulation]], seconds: float
 ) -> list[Outcome]:
     """One outcome for each script, up to and including the first that crashes."""
+    return in_a_child(_emulate, image, convention, jobs, seconds=seconds)
+
+
+def in_a_child(emulate: Callable[..., Iterator[Outcome]], *given: object, seconds: float) -> list[Outcome]:
     if importlib.util.find_spec("unicorn") is None:
         raise MissingTool("the emulator is not installed; run `pip install unicorn`")
     # The emulator counts instructions to stop an endless loop, so this limit is for its own failures.
-    harvest = child.collect(_emulate, image, convention, jobs, seconds, seconds=600 + 20 * seconds)
+    harvest = child.collect(emulate, *given, seconds, seconds=600 + 20 * seconds)
     if harvest.status != 0:
         ending = "ran out of time" if harvest.status is None else f"ended with status {harvest.status}"
         raise CannotRun(f"the emulator {ending}: {harvest.last_words}".removesuffix(": "))

@@ -88,6 +88,17 @@ class Contents:
 
 
 @dataclass(frozen=True)
+class Work:
+    """What one call took, as far as its emulator can tell."""
+
+    instructions: int | None
+    cycles: int | None
+    stack_bytes: int
+    digest: int
+    """Of all that its timing can show."""
+
+
+@dataclass(frozen=True)
 class Return:
     value: int
     """As a C `int`."""
@@ -100,6 +111,8 @@ class Return:
     out_of_bounds: str | None = None
     """In a traced run, an access beside a buffer."""
     residue: Mapping[str, bytes] = field(default_factory=dict)
+    work: Work | None = None
+    """Off x86."""
 
 
 @dataclass(frozen=True)

@@ -22,16 +22,16 @@ from roundsmith.run.linking.linker import Image
 if TYPE_CHECKING:
     from roundsmith.run.engines.emulated import Emulation
 
-_INSTRUCTIONS_PER_SECOND = 50_000_000
+INSTRUCTIONS_PER_SECOND = 50_000_000
 _TRACED_INSTRUCTIONS = 60_000
 """Of each call. Every access to the stack costs a call of Python, and a key schedule may make millions."""
 _ANY_ACCESS = unicorn.UC_HOOK_MEM_READ | unicorn.UC_HOOK_MEM_WRITE
-_RETURN = Segment(0x1000_0000, PAGE, executable=True)
+RETURN = Segment(0x1000_0000, PAGE, executable=True)
 _X87_EMPTY = 0xFFFF
 _SPECIAL = {"flags": "eflags", "x87_control": "fpcw", "x87_tags": "fptag"}
 _INITIAL = {"flags": 0x202, "x87_control": conventions.X87_CONTROL, "x87_tags": _X87_EMPTY}
 _INITIAL["mxcsr"] = conventions.MXCSR
-_ACCESSES: dict[int, Access] = {
+ACCESSES: dict[int, Access] = {
     unicorn.UC_MEM_WRITE: "write", unicorn.UC_MEM_WRITE_UNMAPPED: "write", unicorn.UC_MEM_WRITE_PROT: "write",
     unicorn.UC_MEM_FETCH_UNMAPPED: "execute", unicorn.UC_MEM_FETCH_PROT: "execute",
 }  # fmt: skip
@@ -49,7 +49,7 @@ class Machine:
     ) -> None:
         self.image, self.layout, self.emulation = image, layout, emulation
         self.convention, self.stack_pointer = convention, _register(convention.named("sp"))
-        self.instruction_limit = max(1, round(seconds * _INSTRUCTIONS_PER_SECOND))
+        self.instruction_limit = max(1, round(seconds * INSTRUCTIONS_PER_SECOND))
         self.call = Call("")
         self.index = 0
         self.crash: Crash | None = None
@@ -57,8 +57,8 @@ class Machine:
         self.out_of_bounds: str | None = None
         mode = unicorn.UC_MODE_32 if image.bits == 32 else unicorn.UC_MODE_64
         self.cpu = unicorn.Uc(unicorn.UC_ARCH_X86, mode)
-        for segment in (*image.segments(), *layout.regions.values(), convention.stack, _RETURN):
-            self.cpu.mem_map(segment.address, segment.size, _protection(segment))
+        for segment in (*image.segments(), *layout.regions.values(), convention.stack, RETURN):
+            self.cpu.mem_map(segment.address, segment.size, protection_of(segment))
             self.cpu.mem_write(segment.address, segment.data)
         self.cpu.mem_write(convention.dirt_address, conventions.STACK_DIRT)
         self.cpu.hook_add(unicorn.UC_HOOK_MEM_INVALID, self._on_refused_access)
@@ -85,7 +85,7 @@ class Machine:
         frame, size = convention.frame_for(call, self.layout), convention.bits // 8
         self.call, self.crash, self.below_stack, self.out_of_bounds = call, None, None, None
         top = frame.stack_pointer - size
-        way_back = _RETURN.address.to_bytes(size, "little")
+        way_back = RETURN.address.to_bytes(size, "little")
         cpu.mem_write(top, way_back + frame.arguments + conventions.CALLER_FRAME)
         kept = {name: value for name, value in conventions.VECTORS.items() if name in convention.callee_saved}
         initial = {**frame.registers, **_INITIAL, **kept, convention.named("sp"): top}
@@ -104,7 +104,7 @@ class Machine:
                 cpu.hook_del(hook)
         if self.crash:
             return self.crash
-        if self._read("ip") != _RETURN.address:
+        if self._read("ip") != RETURN.address:
             limit = self.instruction_limit
             cause = f"does not return within {limit:,} instructions; it was at {self._where()}"
             return Crash(self.index, cause, endless=True)
@@ -119,17 +119,17 @@ class Machine:
         if self.emulation.trace:
             hook = cpu.hook_add(_ANY_ACCESS, self._on_stack, None, stack.address, stack.address + stack.size)
             try:
-                cpu.emu_start(address, _RETURN.address, count=_TRACED_INSTRUCTIONS)
+                cpu.emu_start(address, RETURN.address, count=_TRACED_INSTRUCTIONS)
             finally:
                 cpu.hook_del(hook)
             address = self._read("ip")
-        if address != _RETURN.address and not self.crash:
-            cpu.emu_start(address, _RETURN.address, count=self.instruction_limit)
+        if address != RETURN.address and not self.crash:
+            cpu.emu_start(address, RETURN.address, count=self.instruction_limit)
 
     def _protect(self, writable: bool) -> None:
         for buffer in self.call.read_only:
             region = replace(self.layout.regions[buffer.name], writable=writable)
-            self.cpu.mem_protect(region.address, region.size, _protection(region))
+            self.cpu.mem_protect(region.address, region.size, protection_of(region))
 
     def _watch_margins(self) -> list[int]:
         """Hooks all that is not well inside a buffer; a hook on eKey's tables would cost seconds."""
@@ -154,7 +154,7 @@ class Machine:
         return self.image.locate(self._read("ip"))
 
     def _on_refused_access(self, _: object, kind: int, address: int, *__: object) -> bool:
-        access = _ACCESSES.get(kind, "read")
+        access = ACCESSES.get(kind, "read")
         refusal = self.layout.refused_access(self.index, self.call, access, address, self._where())
         self.crash = self.crash or refusal
         return False
@@ -192,19 +192,19 @@ class Machine:
         instruction = Decoder(self.image.bits, data).decode()
         if kind != unicorn.UC_MEM_WRITE or instruction.stack_pointer_increment >= 0:
             place = f"[{self.convention.named('sp')}-{depth}]"
-            self.below_stack = f"{_ACCESSES.get(kind, 'read')}s {place} at {self._where()}"
+            self.below_stack = f"{ACCESSES.get(kind, 'read')}s {place} at {self._where()}"
 
     def _on_margin(self, _: object, kind: int, address: int, size: int, __: int, buffer: Buffer) -> None:
         offset = address - self.layout.address(buffer)
         if not self.out_of_bounds and not 0 <= offset <= buffer.size - size:
             place = describe_offset(buffer, offset if offset < 0 else max(offset, buffer.size))
-            self.out_of_bounds = f"{_ACCESSES.get(kind, 'read')}s {place} at {self._where()}"
+            self.out_of_bounds = f"{ACCESSES.get(kind, 'read')}s {place} at {self._where()}"
 
 
 def _register(name: str) -> int:
     return int(getattr(x86_const, f"UC_X86_REG_{_SPECIAL.get(name, name).upper()}"))
 
 
-def _protection(segment: Segment) -> int:
+def protection_of(segment: Segment) -> int:
     rights = unicorn.UC_PROT_WRITE * segment.writable | unicorn.UC_PROT_EXEC * segment.executable
     return int(unicorn.UC_PROT_READ | rights)

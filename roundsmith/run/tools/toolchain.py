@@ -2,6 +2,8 @@
 
 import functools
 import os
+import platform
+import re
 import shlex
 import shutil
 from collections.abc import Sequence
@@ -14,6 +16,7 @@ from roundsmith.run.tools.peachpy_tool import peachpy_object
 from roundsmith.run.tools.programs import run_tool
 
 DEFAULT_CFLAGS = ("-O2",)
+_X86_HOSTS = ("x86_64", "amd64", "i386", "i686")
 
 # Undoes what distributions turn on by default: a kernel has no C library, and old CPUs fault on endbr32.
 _FREESTANDING = ("-ffreestanding", "-fno-stack-protector", "-fcf-protection=none", "-I.")
@@ -98,24 +101,16 @@ def _compile_runtime(command: tuple[str, ...]) -> bytes:
 
 
 def _compile_llvm(artifact: Artifact) -> bytes:
-    from llvmlite import binding
+    from roundsmith.backends.llvm_object import llvm_object, other_object
 
-    binding.initialize_all_targets()
-    binding.initialize_all_asmprinters()
-    # Inline assembly (`cpuid`) needs a parser, and LLVM ends the process when there is none.
-    binding.initialize_native_asmparser()
+    if artifact.other:
+        return other_object(artifact.content, artifact.other, artifact.pic)
+    if platform.machine().lower() not in _X86_HOSTS and re.search(rb' asm (sideeffect )?"[^"]', artifact.content):
+        raise CannotRun("the LLVM IR has inline x86 assembly, which llvmlite assembles only on an x86 host")
     try:
-        module = binding.parse_assembly(artifact.content.decode(errors="replace"))
-        module.verify()
-        target = binding.Target.from_triple(module.triple)
+        return llvm_object(artifact.content, artifact.pic or artifact.bits == 64)
     except RuntimeError as cause:
         raise KernelFault(f"LLVM rejects the kernel:\n{str(cause).strip()}") from cause
-    host_is_x86 = binding.Target.from_default_triple().name.startswith("x86")
-    if not host_is_x86 and b" asm " in artifact.content:
-        raise CannotRun("the LLVM IR has inline x86 assembly, which llvmlite assembles only on an x86 host")
-    relocation = "pic" if artifact.pic or artifact.bits == 64 else "static"
-    machine = target.create_target_machine(opt=2, reloc=relocation, codemodel="small")
-    return bytes(machine.emit_object(module))
 
 
 def runtime_file(name: str) -> bytes:
