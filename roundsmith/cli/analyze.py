@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated
 
 from roundsmith.analyze.analysis import analyze_binary
+from roundsmith.analyze.other_cpus import budget_of, budget_text, for_other_cpu
 from roundsmith.analyze.page import page_of
 from roundsmith.analyze.review import review_of
 from roundsmith.analyze.text import binary_text, review_text
@@ -16,7 +17,7 @@ from roundsmith.cli.drafts import load_draft
 from roundsmith.cli.files import require_writable, write_files
 from roundsmith.cli.options import SPEC_HELP, emit_named, with_build_options
 from roundsmith.dsl.diagnostics import InputError
-from roundsmith.options import Options
+from roundsmith.options import Options, machines_of, require_x86
 
 
 @with_build_options
@@ -45,11 +46,19 @@ def analyze(
         has_more = decrypt or others != (None,) * 4 or options != Options(options.target)
         if symbol is None or has_more:
             raise InputError("--binary: give it --symbol NAME, and besides only --target and --json")
+        require_x86(machines_of(options)[0], "--binary")
         timed = analyze_binary(binary, symbol, options.target)
         print(json.dumps(asdict(timed), indent=2) if as_json else binary_text(timed))
         return
     if spec is None or symbol is not None:
         raise InputError("analyze: give either a SPEC, or --binary FILE and --symbol NAME")
+    if (machine := machines_of(options)[0]).other:
+        for name, given in ("--asm", asm), ("--blocks", blocks), ("--html", html):
+            if given is not None:
+                require_x86(machine, name)
+        budget = budget_of(load_draft(spec, options), for_other_cpu(options), decrypt)
+        print(json.dumps(asdict(budget), indent=2) if as_json else budget_text(budget))
+        return
     if asm is not None and options.emit != "nasm":
         raise InputError("--asm: the file is NASM source, so leave out --emit")
     if blocks is not None and blocks < 1:

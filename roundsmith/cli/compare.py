@@ -12,18 +12,19 @@ from typing import Annotated
 
 import typer
 
+from roundsmith.analyze.other_cpus import for_other_cpu
 from roundsmith.cli.arguments import AsJson, Jobs, WhoseCode, argument, flag, option, progress_bar
 from roundsmith.cli.endings import BAD_INPUT, NOT_RUN
 from roundsmith.cli.files import require_writable, write_files
 from roundsmith.cli.options import emit_named, with_build_options
-from roundsmith.compare.comparison import TITLES, Comparison, Entrant, Failure, entrants
+from roundsmith.compare.comparison import BUDGET, TITLES, Comparison, Entrant, Failure, entrants
 from roundsmith.compare.gather import compare as compare_specs
 from roundsmith.compare.published import load_papers
 from roundsmith.compare.size_plot import plot_format, size_plot
 from roundsmith.compare.text import comparison_csv, comparison_text
 from roundsmith.compare.timer import MeasuredTimer, SimulatedTimer
 from roundsmith.dsl.diagnostics import InputError
-from roundsmith.options import Options
+from roundsmith.options import Options, machines_of, require_x86
 
 
 @with_build_options
@@ -45,6 +46,11 @@ def compare(
     if as_json and as_csv:
         raise InputError("compare: give --json or --csv, not both")
     options, tables = replace(options, emit=emit_named(emit)), _tables_named(table)
+    if (machine := machines_of(options)[0]).other:
+        for name, given in ("--table", table), ("--plot", plot), ("--measure", measure):
+            if given:
+                require_x86(machine, name)
+        options, tables = for_other_cpu(options), [BUDGET]
     specs = list(dict.fromkeys(specs or load_papers().candidates))
     if plot is not None:
         if "sizes" not in tables:

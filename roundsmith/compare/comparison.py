@@ -13,6 +13,8 @@ TITLES = {
     "hash": "Speed as a hash: one key setup and one block for a cipher, a long text for a hash",
     "rounds": "Speed at the minimal secure rounds, with a 128-bit key",
 }
+BUDGET = "budget"
+"""The only table of a CPU that is no x86."""
 TEXT_SIZES = tuple(16 << doublings for doublings in range(12))
 
 

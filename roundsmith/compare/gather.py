@@ -5,10 +5,12 @@ import functools
 import os
 import traceback
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from roundsmith.analyze.other_cpus import budget_of
+from roundsmith.build import load_spec
 from roundsmith.compare.cipher_rows import CipherRows
-from roundsmith.compare.comparison import Comparison, Entrant, Failure, Row
+from roundsmith.compare.comparison import BUDGET, Comparison, Entrant, Failure, Row
 from roundsmith.compare.published import load_papers
 from roundsmith.compare.timer import MeasuredTimer, SimulatedTimer, Timer
 from roundsmith.compiler.machines import load_machine
@@ -18,6 +20,8 @@ from roundsmith.measure import cpu_name
 from roundsmith.options import Options, validate
 from roundsmith.run import CannotRun, KernelFault
 from roundsmith.workers import as_done
+
+_OF_A_BUDGET = "rom_bytes", "ram_bytes", "key_setup", "block_bytes", "cycles_per_block", "cycles_per_byte"
 
 
 @dataclass
@@ -74,6 +78,8 @@ def _outcome_of(spec: Entrant, options: Options, tables: Sequence[str], timer_ty
     """It keeps the tables that were done before a failure."""
     outcome = _Outcome()
     try:
+        if BUDGET in tables:
+            return _Outcome({BUDGET: [_budget_row(spec, options)]})
         cipher = CipherRows(spec, options, timer_type)
         for table in tables:
             outcome.rows[table] = cipher.rows(table)
@@ -82,6 +88,14 @@ def _outcome_of(spec: Entrant, options: Options, tables: Sequence[str], timer_ty
             traceback.print_exc()
         outcome.failure = Failure(str(spec), _message(problem), isinstance(problem, InputError))
     return outcome
+
+
+def _budget_row(entrant: Entrant, options: Options) -> Row:
+    options = replace(options, defines={**options.defines, **dict(entrant.params)})
+    budget = budget_of(load_spec(entrant.spec, options), options)
+    figures = {name: getattr(budget, name) for name in _OF_A_BUDGET}
+    note = "" if budget.unit == "cycles" else f"these are {budget.unit}, not cycles"
+    return Row(str(entrant), budget.key_bits, figures, note=note)
 
 
 def _message(problem: Exception) -> str:

@@ -3,18 +3,20 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from roundsmith.compare.comparison import TEXT_SIZES, TITLES, Comparison, Row
+from roundsmith.compare.comparison import BUDGET, TEXT_SIZES, TITLES, Comparison, Row
 from roundsmith.compare.published import Published
 from roundsmith.tables import aligned, csv_text
 from roundsmith.wording import NOT_CONSTANT_TIME
 
 _HEADINGS = {
+    "rom_bytes": "ROM", "ram_bytes": "RAM",
     "key_setup": "KS", "encrypt_key_setup": "KSEnc", "iv_setup": "IV", "full_rounds": "rounds",
     "rounds": "minimal", "block_bytes": "block", "cycles_per_block": "a block", "cycles_per_byte": "a byte",
 }  # fmt: skip
-_COUNTS = ("block_bytes", "full_rounds", "rounds")
+_COUNTS = ("block_bytes", "full_rounds", "rounds", "rom_bytes")
 _CSV_COLUMNS = ("table", "cipher", "target", "key_bits", "figure", "value", "basis", "source", "note")
 _WIDTH = 110
+_BUDGET_TITLE = "Bytes of ROM, and of RAM with the stack; cycles for a key, for one block, and a byte of many"
 
 
 def comparison_text(comparison: Comparison) -> str:
@@ -23,7 +25,7 @@ def comparison_text(comparison: Comparison) -> str:
         if rows:
             lines = _size_lines(rows) if table == "sizes" else _lines(rows, table)
             notes = [f"{row.cipher}: {row.note}" for row in rows if row.note]
-            title = f"{TITLES[table]} ({setting(comparison)})"
+            title = f"{_BUDGET_TITLE if table == BUDGET else TITLES[table]} ({setting(comparison)})"
             parts.append([title, "", *lines, *[""] * bool(notes), *notes])
     if not parts:
         parts.append(["None of these ciphers has a row in these tables."])

@@ -12,16 +12,12 @@ from itertools import compress, islice
 
 import numpy
 
-from roundsmith.prove.errors import Undecided
-
 Word = tuple[int, ...]
 """Bits, lowest first."""
 Atoms = frozenset[int]
 
 _AND = 0b1000
 _FEW_ATOMS, _MANY_ATOMS = 4, 32
-_MOST_ATOMS = 30_000_000
-"""In all the bits together, which then take about 2 GB."""
 _FROM_DIGITS = bytes.maketrans(b"01", b"\0\1")
 MOST_MERGED = 4
 """Gates on gates are one function, up to this many inputs."""
@@ -126,7 +122,7 @@ class _Cluster:
 class Bits:
     def __init__(self) -> None:
         self._atoms: list[Atoms] = [frozenset()]
-        self._newest, self._size = [0], 0
+        self._newest = [0]
         self._numbers: dict[Atoms, int] = {frozenset(): 0}
         self._clusters: dict[int, list[_Cluster]] = defaultdict(list)
         self._owners: dict[int, _Cluster] = {}
@@ -140,9 +136,6 @@ class Bits:
         if bit is None:
             bit = self._numbers[atoms] = 2 * len(self._atoms)
             self._atoms.append(atoms)
-            self._size += len(atoms)
-            if self._size > _MOST_ATOMS:
-                raise Undecided("samples show no difference from the spec, but a proof outgrows memory")
             self._newest.append(0)
         return bit
 

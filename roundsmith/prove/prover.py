@@ -15,7 +15,7 @@ from roundsmith.dsl.tree import Program
 from roundsmith.prove import graph
 from roundsmith.prove.code import Code
 from roundsmith.prove.contracts.table import of_export, of_inner
-from roundsmith.prove.deadline import DEFAULT_SECONDS, OutOfTime, within
+from roundsmith.prove.deadline import DEFAULT_SECONDS, OutOfMemory, OutOfTime, within
 from roundsmith.prove.errors import Undecided
 from roundsmith.prove.obligations import Obligation, Verdict
 from roundsmith.prove.results import Claim, Proof, Status
@@ -66,6 +66,8 @@ class Library:
         assert contract is not None
         try:
             verdict = Obligation(subject, row, contract, task.address).settled()
+        except OutOfMemory:
+            verdict = Verdict("undecided", "its proof would take over 3 GB of memory")
         except OutOfTime:
             verdict = Verdict("undecided", f"{self.seconds:g} seconds were not enough; --seconds gives more")
         if task.contract and verdict.detail:

@@ -17,6 +17,8 @@ _COPY = 0xFF
 _CLOCKS_A_CYCLE = 12
 _A_LINE = 32
 _SECONDS = 600
+_MARK = "expression 0"
+"""s51 repeats each command, and this one does nothing else."""
 _DRIVER = """#include "{stem}.h"
 #define AT(kind, address) (*(volatile __xdata kind *)(address))
 #define ARGUMENT(kind, n) AT(kind, {arguments} + {size} * n)
@@ -38,11 +40,11 @@ class Kernel8051:
 
     engine = "s51"
 
-    def __init__(self, artifact: Artifact, exports: Sequence[str] = ()) -> None:
-        """`exports` are those that the kernel has, if it lacks some."""
+    def __init__(self, artifact: Artifact) -> None:
         require_tool("sdcc", "sdcc")
         require_tool("s51", "sdcc-ucsim")
-        self._numbers = {artifact.prefix + name: n for n, name in enumerate(exports or artifact.exports, 1)}
+        symbols = (artifact.prefix + name for name in artifact.exports)
+        self._numbers = {name: n for n, name in enumerate(symbols, 1) if f" {name}(" in artifact.header}
         with tempfile.TemporaryDirectory(prefix="roundsmith-") as name:
             folder, header = Path(name), f"{artifact.stem}.h"
             files = {header: artifact.header.encode(), "kernel.c": artifact.content}
@@ -80,12 +82,12 @@ class Kernel8051:
         lines = [f"break {self._stop:#x}", "run", "state"]
         for script in scripts:
             addresses = self._addresses(script)
-            lines += [line for step in script.steps for line in ("echo @", *self._commands(step, addresses))]
+            lines += [line for step in script.steps for line in (_MARK, *self._commands(step, addresses))]
         with tempfile.TemporaryDirectory(prefix="roundsmith-") as name:
             (Path(name) / "driver.ihx").write_bytes(self._program)
             (Path(name) / "commands").write_text("\n".join([*lines, "quit", ""]))
             said = _tool(["s51", "-t", "8051", "-b", "-e", 'exec "commands"', "driver.ihx"], Path(name))
-        start, *answers = re.split(r"^@ ?$", said, flags=re.M)
+        start, *answers = re.split(f"^{_MARK}$", said, flags=re.M)
         if len(answers) != sum(len(script.steps) for script in scripts):
             raise CannotRun("s51 did not run to its end")
         idle, each = _deepest(start), iter(answers)
