@@ -50,6 +50,11 @@ def _size(bits: int) -> int:
     return 2 if bits == POINTER else bits // 8
 
 
+def _step(distance: int, pointer: Op) -> str:
+    """sdcc would move a pointer by 1 with a jump on the carry, and a secret may have gone into it."""
+    return f"{'-' * (distance < 0)}rs_one" if abs(distance) == 1 and pointer.opcode != "address" else str(distance)
+
+
 class _File:
     """What the functions share: their variables, and the room for their arrays."""
 
@@ -176,7 +181,8 @@ class _Writer:
 
     def _if(self, op: Op, results: Sequence[Op]) -> None:
         self._line(f"if ({self._name(op.args[0])}) {{")
-        for arm, end in zip(op.blocks, ("} else {", "}"), strict=True):
+        arms = op.blocks if results or op.blocks[1].ops else op.blocks[:1]
+        for arm, end in zip(arms, ("} else {", "}")[-len(arms) :], strict=True):
             self.depth += 1
             self._block(arm)
             self._move(map(self._name, results), [arm.results[result.attr[0]] for result in results])
@@ -201,7 +207,7 @@ class _Writer:
     def _place(self, op: Op) -> str:
         (region, offset, scale, size), base = op.access, op.args[0]
         space = "__code" if region in self.file.module.tables else "__xdata"
-        terms = [self._array(base) if base.opcode == "address" else self._name(base), *[str(offset)] * bool(offset)]
+        terms = [self._array(base) if base.opcode == "address" else self._name(base), *[_step(offset, base)] * bool(offset)]
         if op.index:
             terms.append(self._name(op.index) + f" * {scale & mask(16)}u" * (scale != 1))
         return f"*({space} uint{8 * size}_t *)({' + '.join(terms)})"
@@ -214,7 +220,7 @@ class _Writer:
             args[1] = str(op.args[1].ones)
         match op.opcode:
             case "advance":
-                return f"{args[0]} + {args[1] if op.args[1].opcode != 'const' else signed(op.args[1].ones, 16)}"
+                return f"{args[0]} + {args[1] if op.args[1].opcode != 'const' else _step(signed(op.args[1].ones, 16), op.args[0])}"
             case "eq" | "lt":
                 return f"({args[0]} {_SIGNS[op.opcode]} {args[1]})"
             case "xor" if op.args[0].opcode in ("eq", "lt") and op.args[1].constant == 1:

@@ -174,7 +174,7 @@ class _Writer:
         for name, size in self.function.buffers.items():
             self.addresses[name] = self.b.alloca(ir.ArrayType(_WORD, max(1, -(-size // 4))), name=name[1:])
             self.addresses[name].align = alignment
-        self.b.call(self.file.clearing.reach, [self.lowest])
+        self.file.clearing.note_depth(self.b, self.lowest)
         results = self._block(self.function.body)
         # An export's own code must run on any CPU, and so cannot clear these.
         if widest_vector(self.function) and "AVX512F" in self.file.platforms[self.function.name].features:

@@ -6,6 +6,7 @@ from typing import Any
 from llvmlite import ir
 
 from roundsmith.backends import clearing
+from roundsmith.backends.llvm_vectors import intrinsic
 from roundsmith.backends.platform import Platform
 
 _BYTE, _POINTER, _VOID = ir.IntType(8), ir.PointerType(), ir.VoidType()
@@ -53,7 +54,7 @@ class Clearing:
     def __init__(self, platform: Platform, declare: Declare) -> None:
         self.platform, self.declare, self.size_type = platform, declare, ir.IntType(platform.bits)
         self.is_x86 = platform.triple.startswith(("x86_64", "i386", "i486", "i586", "i686"))
-        self.reach, self._clear = self._reaching(), None if platform.is_small else self._clearing()
+        self._reach, self._clear = (None, None) if platform.is_small else (self._reaching(), self._clearing())
 
     def _started(self, name: str, parameter: Any) -> tuple[Any, Any, Any]:
         """The function, its builder, and an address in its frame."""
@@ -65,10 +66,20 @@ class Clearing:
     def _reaching(self) -> Any:
         function, b, here = self._started("reach", _POINTER)
         function.calling_convention = "fastcc"
-        lowest = b.load(function.args[0], typ=self.size_type)
-        b.store(b.select(b.icmp_unsigned("<", here, lowest), here, lowest), function.args[0])
+        self._lower(b, function.args[0], here)
         b.ret_void()
         return function
+
+    def _lower(self, b: Any, place: Any, here: Any) -> None:
+        lowest = b.load(place, typ=self.size_type)
+        b.store(b.select(b.icmp_unsigned("<", here, lowest), here, lowest), place)
+
+    def note_depth(self, b: Any, place: Any) -> None:
+        """A small CPU has no red zone, so its stack pointer tells, and a leaf stays a leaf."""
+        if self._reach:
+            b.call(self._reach, [place])
+        else:
+            self._lower(b, place, b.ptrtoint(intrinsic(b, "llvm.stacksave.p0", _POINTER), self.size_type))
 
     def _clearing(self) -> Any:
         function, b, here = self._started(clearing.CLEARER, self.size_type)

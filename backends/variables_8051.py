@@ -100,7 +100,7 @@ class Frame:
         for carried, following in zip(body.parameters, body.results[1:], strict=True):
             # The next value may be made in place, once the last is no longer read.
             is_made_here = following in own and following in self._lives and following.opcode != "result"
-            if is_made_here and following not in self._same and self._lives[carried][1] < self._lives[following][0] + (following.bits == 8):
+            if is_made_here and following not in self._same and self._lives[carried][1] < self._lives[following][0] + (following.bits <= 8):
                 self._same[following] = carried
                 self._weights[carried] += self._weights[following]
                 del self._lives[following]

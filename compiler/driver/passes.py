@@ -209,7 +209,9 @@ PASSES: dict[str, Pass] = {
     "legalize": lambda module, function, s: legalize(
         module, function, s.word_bits, s.has_select or bool(s.widening)
     ),
-    "bytewise": lambda module, function, _: bytewise(module, function),
+    "bytewise": lambda module, function, s: (
+        function if s.target and s.target.machine.bits == 8 else bytewise(module, function)
+    ),
     "unmask": lambda module, function, _: unmask(module, function),
     "rows": lambda module, function, _: point_at_rows(module, function),
     "sink": lambda module, function, _: sink(function),

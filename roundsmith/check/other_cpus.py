@@ -88,7 +88,7 @@ def _secrecy(kernel: OtherKernel, artifact: Artifact, seed: int, seconds: float)
     took = f"{call.symbol} takes {deepest.stack_bytes:,} bytes, of {artifact.stack_bytes:,}"
     yield Finding(STACK_BYTES, "passed" if deepest.stack_bytes <= artifact.stack_bytes else "failed", took)
     if artifact.is_constant_time:
-        differing = [x[0].symbol for other in others for x, y in zip(first, other, strict=True) if x[1] != y[1]]
+        differing = [x[0].symbol for other in others for x, y in zip(first, other, strict=True) if x[1].digest != y[1].digest]
         what = "time" if kernel.engine == "s51" else "branches or addresses"
         cause = f"secrets change the {what} of {differing[0]}" if differing else counted(len(first), "call")
         yield Finding(check, "failed" if differing else "passed", cause)

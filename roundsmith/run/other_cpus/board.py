@@ -166,4 +166,4 @@ class Board:
         lowest = accesses[(accesses >= self.stack.address) & (accesses < top)].min(initial=top)
         seen = log if self.own.loads_leak else np.ascontiguousarray(log[:, CODE])
         cycles = self.instructions.cycles(log) * self.steps // len(log) if self.own.cycles else None
-        return Work(self.steps, cycles, top - int(lowest), zlib.crc32(seen))
+        return Work(self.steps, cycles, top - int(lowest), zlib.crc32(seen, self.steps))
