@@ -15,7 +15,7 @@ run: $(VENV)/installed
 # gcc-multilib conflicts with Debian's cross compilers; that of one version, such as gcc-12-multilib, does not.
 tools:
 	@.ci/packages nasm gcc g++ clang lld llvm binutils git qemu-user bochs bochs-term valgrind python3-peachpy
-	@.ci/packages chromium openssl libtomcrypt-dev gcc-alpha-linux-gnu
+	@.ci/packages sdcc sdcc-ucsim chromium openssl libtomcrypt-dev gcc-alpha-linux-gnu
 	@.ci/packages "gcc-$$(gcc -dumpversion)-multilib"
 
 quick: TIER := -m "not slow"

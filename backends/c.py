@@ -4,6 +4,7 @@ import functools
 import re
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from roundsmith.backends import c_neon, c_vectors, clearing
 from roundsmith.backends.extensions import callees_first, extension_names, widest_vectors_reached
@@ -29,6 +30,16 @@ from roundsmith.compiler.machines.architectures import OtherCpu
 from roundsmith.compiler.machines.features import requirements
 from roundsmith.compiler.passes.alignment import alignments
 from roundsmith.compiler.passes.shifts import is_variable_shift
+
+
+class _Vectors(Protocol):
+    def operation(self, op: Op, args: Sequence[str], /) -> str: ...
+
+    def load(self, bits: int, pointer: str, /) -> str: ...
+
+    def store(self, bits: int, pointer: str, value: str, /) -> str: ...
+
+    def repeat(self, part: str, part_bits: int, bits: int, /) -> str: ...
 
 
 @dataclass
@@ -128,7 +139,7 @@ class _Writer:
     def __init__(self, file: _File, function: Function) -> None:
         self.file, self.function = file, function
         self.module, self.api, self.helpers, self.symbols = file.module, file.api, file.helpers, file.symbols
-        self.vectors = c_neon if file.other else c_vectors
+        self.vectors: _Vectors = c_neon if file.other else c_vectors
         self.lines: list[str] = []
         self.names: dict[Op, str] = {}
         self.results: dict[Op, list[str]] = {}
@@ -155,7 +166,10 @@ class _Writer:
                 self.names[op] = self._declare(op.bits, op.name, name)
             else:
                 self.names[op] = name
-        aligned = f" __attribute__((aligned({widest // 8})))" * bool(widest) or " ROUNDSMITH_WORDS" * self.file.is_small
+        aligned = (
+            f" __attribute__((aligned({widest // 8})))" * bool(widest)
+            or " ROUNDSMITH_WORDS" * self.file.is_small
+        )
         for name, size in function.buffers.items():
             self._line(f"unsigned char {self._buffer(name)}[{max(1, size)}]{aligned};")
         self._line("rs_reach(lowest);")

@@ -1,4 +1,4 @@
-"""C for sdcc and the 8051: bytes in static variables, tables in ROM, and the caller's buffers in external RAM."""
+"""C for sdcc and the 8051: bytes in static variables, tables in ROM, and buffers in external RAM."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -52,7 +52,11 @@ def _size(bits: int) -> int:
 
 def _step(distance: int, pointer: Op) -> str:
     """sdcc would move a pointer by 1 with a jump on the carry, and a secret may have gone into it."""
-    return f"{'-' * (distance < 0)}rs_one" if abs(distance) == 1 and pointer.opcode != "address" else str(distance)
+    return (
+        f"{'-' * (distance < 0)}rs_one"
+        if abs(distance) == 1 and pointer.opcode != "address"
+        else str(distance)
+    )
 
 
 class _File:
@@ -132,7 +136,11 @@ class _Writer:
             return f"(uint16_t){self._array(x)}"
         if x.opcode == "byte":
             return self._byte_of(x.args[0], x.attr[0])
-        return self._expression(x) if x in self.frame.inline else self.file.names[self.frame.homes[self.frame.owner(x)]]
+        return (
+            self._expression(x)
+            if x in self.frame.inline
+            else self.file.names[self.frame.homes[self.frame.owner(x)]]
+        )
 
     def _array(self, address: Op) -> str:
         if (name := address.attr[0]) in self.file.module.tables:
@@ -141,7 +149,9 @@ class _Writer:
 
     def _move(self, names: Iterable[str], values: Sequence[Op]) -> None:
         """All at once."""
-        pending = {name: text for name, text in zip(names, map(self._name, values), strict=False) if name != text}
+        pending = {
+            name: text for name, text in zip(names, map(self._name, values), strict=False) if name != text
+        }
         while pending:
             ready = [name for name in pending if name not in pending.values()]
             for name in ready:
@@ -166,7 +176,8 @@ class _Writer:
             elif op.opcode in ("add", "sub") and op.bits > 8 and op.args[1].opcode == "const":
                 # sdcc would step a small constant by jumping on each carry.
                 self._line(f"rs_step = {self._name(op.args[1])};")
-                self._line(f"{self._name(op)} = {self._name(op.args[0])} {_SIGNS[op.opcode]} (uint{op.bits}_t)rs_step;")
+                step = f"{_SIGNS[op.opcode]} (uint{op.bits}_t)rs_step"
+                self._line(f"{self._name(op)} = {self._name(op.args[0])} {step};")
             elif op.opcode not in ("byte", "result") and op not in self.frame.inline:
                 self._line(f"{self._name(op)} = {self._expression(op)};")
 
@@ -196,7 +207,9 @@ class _Writer:
         self.depth += 1
         self._block(body)
         going = self._name(body.results[0])
-        moved = {name for name, value in zip(names, body.results[1:], strict=True) if name != self._name(value)}
+        moved = {
+            name for name, value in zip(names, body.results[1:], strict=True) if name != self._name(value)
+        }
         if moved & set(going.replace(")", " ").replace("(", " ").replace("]", " ").replace("[", " ").split()):
             self._line(f"rs_going = {going} != 0;")
             going = "rs_going"
@@ -207,7 +220,10 @@ class _Writer:
     def _place(self, op: Op) -> str:
         (region, offset, scale, size), base = op.access, op.args[0]
         space = "__code" if region in self.file.module.tables else "__xdata"
-        terms = [self._array(base) if base.opcode == "address" else self._name(base), *[_step(offset, base)] * bool(offset)]
+        terms = [
+            self._array(base) if base.opcode == "address" else self._name(base),
+            *[_step(offset, base)] * bool(offset),
+        ]
         if op.index:
             terms.append(self._name(op.index) + f" * {scale & mask(16)}u" * (scale != 1))
         return f"*({space} uint{8 * size}_t *)({' + '.join(terms)})"
@@ -219,8 +235,10 @@ class _Writer:
         if op.opcode in ("shl", "shr", "rol", "ror"):
             args[1] = str(op.args[1].ones)
         match op.opcode:
+            case "advance" if op.args[1].opcode == "const":
+                return f"{args[0]} + {_step(signed(op.args[1].ones, 16), op.args[0])}"
             case "advance":
-                return f"{args[0]} + {args[1] if op.args[1].opcode != 'const' else _step(signed(op.args[1].ones, 16), op.args[0])}"
+                return f"{args[0]} + {args[1]}"
             case "eq" | "lt":
                 return f"({args[0]} {_SIGNS[op.opcode]} {args[1]})"
             case "xor" if op.args[0].opcode in ("eq", "lt") and op.args[1].constant == 1:

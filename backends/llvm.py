@@ -52,7 +52,9 @@ class _File:
         for name, table in module.tables.items():
             kind = ir.ArrayType(ir.IntType(8 * table.size), len(table.values))
             values = kind([signed(value, 8 * table.size) for value in table.values])
-            self.tables[name] = self._global(api.table_symbol(name), values, word if platform.is_small else 64)
+            self.tables[name] = self._global(
+                api.table_symbol(name), values, word if platform.is_small else 64
+            )
         self.clearing = Clearing(platform, lambda name, kind: self._added(f"roundsmith.{name}", kind))
         self.functions = {name: self._declared(function) for name, function in module.functions.items()}
         self.constants: dict[tuple[int, int], Any] = {}
@@ -131,7 +133,9 @@ class _File:
         has_vectors = bool(function and widest_vector(function))
         attributes = ["noimplicitfloat"] * (not has_vectors) + ["minsize", "optsize"] * platform.is_for_size
         if other := platform.other:
-            features = other.architecture.llvm_features + ",+aes,+sha2" * (has_vectors and bool(platform.features))
+            features = other.architecture.llvm_features + ",+aes,+sha2" * (
+                has_vectors and bool(platform.features)
+            )
             # A core's name would allow more than `Supported` tests.
             cpu = f'"{"target" if other.is_small else "tune"}-cpu"="{other.llvm_cpu}"'
             return [*attributes, cpu, *[f'"target-features"="{features}"'] * bool(features)]

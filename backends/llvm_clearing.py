@@ -54,7 +54,8 @@ class Clearing:
     def __init__(self, platform: Platform, declare: Declare) -> None:
         self.platform, self.declare, self.size_type = platform, declare, ir.IntType(platform.bits)
         self.is_x86 = platform.triple.startswith(("x86_64", "i386", "i486", "i586", "i686"))
-        self._reach, self._clear = (None, None) if platform.is_small else (self._reaching(), self._clearing())
+        self._reach: Any = None if platform.is_small else self._reaching()
+        self._clear: Any = None if platform.is_small else self._clearing()
 
     def _started(self, name: str, parameter: Any) -> tuple[Any, Any, Any]:
         """The function, its builder, and an address in its frame."""
@@ -88,8 +89,13 @@ class Clearing:
         return function
 
     def _clear_down(self, b: Any, here: Any, lowest: Any, margin: int) -> None:
-        number, stores = self.size_type, 1 if self.platform.is_small and self.platform.is_for_size else _STORES_A_TRIP
-        has_vectors = (self.is_x86 or self.platform.other) and self.platform.bits == 64 and not self.platform.is_small
+        number, stores = (
+            self.size_type,
+            1 if self.platform.is_small and self.platform.is_for_size else _STORES_A_TRIP,
+        )
+        has_vectors = (
+            (self.is_x86 or self.platform.other) and self.platform.bits == 64 and not self.platform.is_small
+        )
         unit, size = (ir.VectorType(ir.IntType(32), 4), 16) if has_vectors else (number, number.width // 8)
         used = b.sub(here, lowest)
         if margin:

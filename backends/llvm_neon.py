@@ -23,7 +23,9 @@ def operation(b: Any, op: Op, args: Sequence[Any]) -> Any:
             return picked(b, args, immediates)
         case "mul_high":
             wide = vector_type(2 * ROW, 2 * lane)
-            return b.trunc(b.lshr(b.mul(*(b.zext(arg, wide) for arg in args)), wide([lane] * kind.count)), kind)
+            return b.trunc(
+                b.lshr(b.mul(*(b.zext(arg, wide) for arg in args)), wide([lane] * kind.count)), kind
+            )
         case "mul_halves":
             halves = (b.trunc(arg, vector_type(ROW // 2, lane // 2)) for arg in args)
             return intrinsic(b, "llvm.aarch64.neon.umull.v2i64", kind, *halves)

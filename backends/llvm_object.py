@@ -26,5 +26,8 @@ def other_object(text: bytes, cpu: OtherCpu, is_pic: bool) -> bytes:
     settings = {"cpu": cpu.llvm_cpu * cpu.is_small, "features": own.llvm_features}
     if re.search(rb'triple = "riscv[^"]*linux', text):
         # A linker wants the system's convention for floating point, though the kernel has none.
-        settings |= {"features": f"{own.llvm_features},+f,+d", "abiname": "lp64d" if own.bits == 64 else "ilp32d"}
+        settings |= {
+            "features": f"{own.llvm_features},+f,+d",
+            "abiname": "lp64d" if own.bits == 64 else "ilp32d",
+        }
     return llvm_object(text, is_pic or own.bits == 64, **settings)

@@ -71,8 +71,8 @@ class Site:
         values = [ir.IntType(row.immediate_bits)(a) if isinstance(a, int) else a for a in args]
         names = row.llvm.format(bits=self.bits, s=SUFFIXES.get(self.lane)).split()
         values[:2] = values[1::-1] if row.swaps else values[:2]
-        intrinsic = f"llvm.x86.{names[row.widths.index(self.bits) % len(names)]}"
-        return intrinsic(self.b, intrinsic, self.kind, *values)
+        name = f"llvm.x86.{names[row.widths.index(self.bits) % len(names)]}"
+        return intrinsic(self.b, name, self.kind, *values)
 
     def other(self, name: str, *args: Any) -> Any:
         return Site(self.b, name, self.lane, self.bits).write(*args)

@@ -41,7 +41,9 @@ def platform_of_machine(machine: Machine, triple: str | None = None) -> Platform
         own = other.architecture.triple
         platform = platform_of_triple(triple or own) if own else Platform("", 16)
         if triple and (platform.is_big_endian or _family(triple) != _family(own)):
-            raise InputError(f"--triple {triple}: {machine.name} is another architecture; write one like {own}")
+            raise InputError(
+                f"--triple {triple}: {machine.name} is another architecture; write one like {own}"
+            )
         return replace(platform, features=machine.cpuid_features, other=other)
     if triple is not None:
         return platform_of_triple(triple)

@@ -22,13 +22,16 @@ class Variable:
 class Frame:
     """Of one function. It shares no variable with those that it calls."""
 
-    def __init__(self, module: Module, function: Function, pool: dict[int, list[Variable]], first: Counter[int]) -> None:
+    def __init__(
+        self, module: Module, function: Function, pool: dict[int, list[Variable]], first: Counter[int]
+    ) -> None:
         """Of each size in `pool`, the variables from `first` on are free."""
         self._module, self._pool, self._first, self.end = module, pool, first, Counter(first)
         self.inline: set[Op] = set()
         """What is written inside the expression that uses it."""
         self.homes: dict[Op, Variable] = {}
         self._uses, self._now, self._weights = Counter(function.body.uses()), 0, Counter[Op]()
+        self._bodies = {op.blocks[0] for op in function.body.walk() if op.opcode == "loop"}
         self._lives: dict[Op, list[int]] = {}
         self._same: dict[Op, Op] = {}
         self._loops: list[tuple[int, list[Op]]] = []
@@ -39,7 +42,13 @@ class Frame:
 
     def owner(self, x: Op) -> Op:
         """The value in whose variable it lies."""
-        return self.owner(x.args[0]) if x.opcode == "byte" else self.owner(self._same[x]) if x in self._same else x
+        return (
+            self.owner(x.args[0])
+            if x.opcode == "byte"
+            else self.owner(self._same[x])
+            if x in self._same
+            else x
+        )
 
     def _define(self, *values: Op) -> None:
         self._now += 1
@@ -57,15 +66,16 @@ class Frame:
                 outer += [value] * (life[0] < start)
 
     def _choose_inline(self, block: Block) -> None:
-        takers = (op for op in block.ops if op.opcode != "call")
-        here, depths = {*(arg for op in takers for arg in op.args if op.opcode != "loop"), *block.results[:1]}, Counter[Op]()
-        for op in block.ops:
-            is_pure = op.opcode not in ("byte", "result", "load") or (op.opcode == "load" and op.access.region in self._module.tables)
+        """Bytes that are used once, by a plain operation of the same block or as a loop's test."""
+        here = {arg for op in block.ops if op.opcode not in ("call", "loop") for arg in op.args}
+        here |= {op for op in block.results[:1] if block in self._bodies}
+        depths = Counter[Op]()
+        for op in (op for op in block.ops if op.bits == 8 and op in here and self._uses[op] == 1):
+            is_changing = op.opcode == "load" and op.access.region not in self._module.tables
             depth = 1 + max((depths[arg] for arg in op.args), default=0)
-            if op.bits == 8 and is_pure and self._uses[op] == 1 and op in here and depth <= _DEEPEST_EXPRESSION:
-                if op not in block.results or op.opcode in ("eq", "lt", "xor"):
-                    self.inline.add(op)
-                    depths[op] = depth
+            if op.opcode not in ("byte", "result") and not is_changing and depth <= _DEEPEST_EXPRESSION:
+                self.inline.add(op)
+                depths[op] = depth
 
     def _block(self, block: Block) -> None:
         self._choose_inline(block)
@@ -92,7 +102,7 @@ class Frame:
         body = op.blocks[0]
         self._use(*op.args)
         self._define(*body.parameters)
-        self._loops.append((self._now, outer := []))
+        self._loops.append((self._now, outer := list[Op]()))
         self._block(body)
         self._use(*body.results)
         self._now += 1
@@ -100,7 +110,11 @@ class Frame:
         for carried, following in zip(body.parameters, body.results[1:], strict=True):
             # The next value may be made in place, once the last is no longer read.
             is_made_here = following in own and following in self._lives and following.opcode != "result"
-            if is_made_here and following not in self._same and self._lives[carried][1] < self._lives[following][0] + (following.bits <= 8):
+            if (
+                is_made_here
+                and following not in self._same
+                and self._lives[carried][1] < self._lives[following][0] + (following.bits <= 8)
+            ):
                 self._same[following] = carried
                 self._weights[carried] += self._weights[following]
                 del self._lives[following]
@@ -109,7 +123,7 @@ class Frame:
         self._now += 1
 
     def _assign(self) -> None:
-        """A byte may take the place of its own operand. A wider word is written before all of that is read."""
+        """A byte may take the place of its own operand. A wider word would overwrite that too soon."""
         busy_until: dict[Variable, int] = {}
         for value, (start, end) in sorted(self._lives.items(), key=lambda item: item[1][0]):
             pool, first = self._pool.setdefault(value.bits, []), self._first[value.bits]

@@ -13,15 +13,11 @@ from pathlib import Path
 from roundsmith import __version__
 from roundsmith.backends import clearing
 from roundsmith.backends.artifact import Artifact, Choices
-from roundsmith.backends.c import emit_c
-from roundsmith.backends.c_8051 import emit_8051, stack_of_8051
 from roundsmith.backends.elf_object import emit_object
 from roundsmith.backends.interface import Interface, header
 from roundsmith.backends.nasm import emit_nasm
 from roundsmith.backends.peachpy import emit_peachpy
 from roundsmith.backends.platform import Platform, platform_of_machine
-from roundsmith.compiler.arm.lowering import with_neon
-from roundsmith.compiler.arm.neon import Neon
 from roundsmith.compiler.driver.library import Library, Member
 from roundsmith.compiler.driver.machine_code import Compiled, compile_x86
 from roundsmith.compiler.driver.passes import Observer
@@ -36,7 +32,7 @@ from roundsmith.compiler.lanes.costs import Costs
 from roundsmith.compiler.leaks import Leak, leaks_in_code, leaks_in_ir, refuse_leaks, secret_values
 from roundsmith.compiler.leaks.timing import shift_counts_leak
 from roundsmith.compiler.machines import Machine
-from roundsmith.compiler.machines.target import Portable, Target
+from roundsmith.compiler.machines.target import Target
 from roundsmith.compiler.passes.barriers import with_barriers
 from roundsmith.compiler.passes.dead_code import keep_only
 from roundsmith.compiler.schedule.decisions import Decisions, parse_decisions
@@ -63,6 +59,7 @@ from roundsmith.options import (
     validate,
     validate_targets,
 )
+from roundsmith.portable import for_another_compiler, portable_target, small_stack_bytes
 from roundsmith.variants import gaining_variants
 
 _UNFIT_FOR_INCLUDE = re.compile(r'["\x00-\x1f]|\?\?')
@@ -179,13 +176,6 @@ def _ir(make: Callable[..., Legal], target: Target, options: Options, observe: O
     return make(longest_unrolled=limit, observe=observe) if observe else best
 
 
-def _portable_target(machine: Machine, platform: Platform, options: Options) -> Target:
-    if not machine.other:
-        return Portable(machine, platform.bits) if options.triple else replace(target_of(machine, options), mmx=False)
-    kind, own = Portable if machine.other.is_small else Neon, machine.other.architecture
-    return kind(machine, max(INDEX, own.bits), word_registers=own.registers)
-
-
 def saved_decisions(spec: Spec, machine: Machine) -> Decisions | None:
     for path in spec.tuning_paths(machine):
         try:
@@ -244,7 +234,7 @@ def _part(
             observe("interleave", compiled.module)
         leaks = leaks_in_code(compiled.assembly, layout, machine, secret_state)
     else:
-        cpu = _portable_target(machine, platform, options)
+        cpu = portable_target(machine, platform, options)
         module, layout, why_scalar, secret_state, costs = _portable_ir(spec.program, cpu, options, observe)
         require_room(module)
         keep_only(module, options.only if machine.other else None)
@@ -292,7 +282,7 @@ def _joined(program: Program, parts: Sequence[Part], options: Options, pinned: i
         compiled = replace(compiled, assembly=finished)
         content = _FROM_MACHINE_CODE[options.emit](compiled.assembly, api)
     else:
-        content = _for_another_compiler(module, api, first.platform, owners, options)
+        content = for_another_compiler(module, api, first.platform, owners, options)
     stack_bytes = _stack_bytes(module, compiled, first.platform)
     require_room(module, stack_bytes)
     other = first.machine.other
@@ -312,25 +302,6 @@ def _joined(program: Program, parts: Sequence[Part], options: Options, pinned: i
     return Build(program, first.machine, options, api, artifact, compiled, leaks, tuple(parts))
 
 
-def _for_another_compiler(
-    module: Module, api: Interface, platform: Platform, owners: Mapping[str, Platform], options: Options
-) -> bytes:
-    if api.is_for_8051:
-        return emit_8051(module, api)
-    if platform.other and not platform.is_small:
-        lowered = Module({}, module.tables)
-        for function in module.functions.values():
-            with_neon(lowered, function)
-        module = lowered
-    if options.emit == "c":
-        return emit_c(module, api, platform.features, owners, platform.other)
-    from roundsmith.backends.llvm import emit_llvm
-    from roundsmith.backends.llvm_object import other_object
-
-    text = emit_llvm(module, api, platform, owners)
-    return other_object(text, platform.other, options.pic) if platform.other and options.emit == "obj" else text
-
-
 def _moved(leaks: Sequence[Leak], old: Assembly, new: Assembly) -> tuple[Leak, ...]:
     """Clearing lengthens each function at its end."""
     distances = {name: new.starts[name] - start for name, start in old.starts.items()}
@@ -340,7 +311,7 @@ def _moved(leaks: Sequence[Leak], old: Assembly, new: Assembly) -> tuple[Leak, .
 def _stack_bytes(module: Module, compiled: Compiled | None, platform: Platform) -> int:
     """In whole pages, as stacks are given out. Then one header mostly serves every output."""
     if platform.is_small:
-        return stack_of_8051(module) if platform.bits == 16 else max(estimated_depths(module).values()) + clearing.SMALL_STACK_BYTES
+        return small_stack_bytes(module, platform)
     if compiled:
         known = {routine.name: routine for routine in compiled.assembly.routines}
         depth = max(stack_depth(routine, known, compiled.assembly.bits // 8) for routine in known.values())
@@ -367,7 +338,8 @@ def _with_entries(
 
 def _description(program: Program, target: str, options: Options) -> str:
     """It names no path, so that a build gives the same bytes wherever it is done."""
-    words = [f"Roundsmith {__version__} for {_plain(target if machines_of(options)[0].other else options.triple or target)}"]
+    platform = target if machines_of(options)[0].other else options.triple or target
+    words = [f"Roundsmith {__version__} for {_plain(platform)}"]
     words += [f"{name} = {_plain(Path(str(value)).name)}" for name, value in sorted(program.params.items())]
     flags = {"position-independent": options.pic, "--no-constant-time": not options.constant_time}
     flags |= {"--optimize size": options.optimize == "size"}

@@ -65,7 +65,9 @@ class _Lowerer(Copier):
         count = count % lane if name == "rol" else min(count, lane - (name == "shr_signed"))
         if count in (0, lane):
             return self._all(0, lane) if count else x
-        return self._moved(op, [x]) if name == "rol" and count % 8 == 0 else self._made((name, lane, count), x)
+        return (
+            self._moved(op, [x]) if name == "rol" and count % 8 == 0 else self._made((name, lane, count), x)
+        )
 
     def _at_most(self, counts: Op, lane: int) -> Op:
         """NEON reads only the lowest byte of a count."""
@@ -106,7 +108,9 @@ class _Lowerer(Copier):
                 return self._made(("sha_next_words", 32), *self.values([terms, added.args[1], last]))
         zero, last = self._all(0, 8), self.value(last)
         unwanted = self._picked(range(4, 4 + _BYTES), zero, last)
-        return self._made(("sha_next_words", 32), self._made(("sub", 32), self.value(sums), unwanted), zero, last)
+        return self._made(
+            ("sha_next_words", 32), self._made(("sub", 32), self.value(sums), unwanted), zero, last
+        )
 
 
 def _mask_of(x: Op) -> int:

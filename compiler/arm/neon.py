@@ -42,7 +42,7 @@ ROWS: dict[str, Row] = {
     "shl": Row(_ALL, "vshlq_n_u{n}"), "shr": Row(_ALL, "vshrq_n_u{n}"),
     "shr_signed": Row(_ALL, f"vshrq_n_s{{n}}({_SIGNED}({{0}}), {{1}})"),
     "shl_each": Row((16, 32), instructions=2), "shr_each": Row((16, 32), instructions=3),
-    "rol": Row((16, 32, 64), "vsliq_n_u{n}(vshrq_n_u{n}({0}, {n} - {1}), {0}, {1})", instructions=2, latency=4),
+    "rol": Row((16, 32, 64), "vsliq_n_u{n}(vshrq_n_u{n}({0}, {n} - {1}), {0}, {1})", "", 2, 4),
     "equal": Row(_ALL, "vceqq_u{n}"),
     "greater_signed": Row(_ALL, f"vcgtq_s{{n}}({_SIGNED}({{0}}), {_SIGNED}({{1}}))"),
     "splat": Row(_ALL, "vdupq_n_u{n}((uint{n}_t){0})", latency=3),
@@ -65,7 +65,8 @@ OWN_ROWS: dict[str, Row] = {
     "aes_boxes": _crypto(8, "vaeseq_u8", "crypto.aese"), "aes_mix": _crypto(8, "vaesmcq_u8", "crypto.aesmc"),
     "aes_inv_boxes": _crypto(8, "vaesdq_u8", "crypto.aesd"),
     "aes_inv_mix": _crypto(8, "vaesimcq_u8", "crypto.aesimc"),
-    "low_carryless": _crypto(64, "vmull_p64((poly64_t)vgetq_lane_u64({0}, 0), (poly64_t)vgetq_lane_u64({1}, 0))"),
+    "low_carryless": _crypto(64, "vmull_p64((poly64_t)vgetq_lane_u64({0}, 0), "
+                                 "(poly64_t)vgetq_lane_u64({1}, 0))"),
     "high_carryless": _crypto(64, "vmull_high_p64((poly64x2_t){0}, (poly64x2_t){1})"),
     "sha_next_words": _crypto(32, "vsha256su1q_u32", "crypto.sha256su1"),
 }
@@ -84,12 +85,16 @@ class Neon(Portable):
     def has(self, name: str, lane: int, bits: int) -> bool:
         if bits != ROW or name not in ROWS:
             return bits == ROW and name == "broadcast"
-        return lane in ROWS[name].lanes and (CRYPTO in self.machine.cpuid_features or not ROWS[name].is_crypto)
+        return lane in ROWS[name].lanes and (
+            CRYPTO in self.machine.cpuid_features or not ROWS[name].is_crypto
+        )
 
     def cost(self, op: Op) -> Sequence[Cost]:
         if op.lanewise:
             row = ROWS[op.lanewise]
-            return [Cost([_VECTOR_PORTS] * row.instructions, row.instructions, row.latency, 4 * row.instructions)]
+            return [
+                Cost([_VECTOR_PORTS] * row.instructions, row.instructions, row.latency, 4 * row.instructions)
+            ]
         ports = _MEMORY_PORTS if op.opcode in (*READS, "store") else _WORD_PORTS
         if ports == _WORD_PORTS and work_of(op) in ("multiply", "divide"):
             ports = _MULTIPLIER

@@ -77,7 +77,7 @@ def legal_ir(
     """With `blocks` None, interleaving is left to `compile_x86`, which can try several widths.
 
     For an estimate, `sketched` names the only export that is wanted.
-    `longest_unrolled` asks for small code: one block at a time, with no longer loop unrolled and no new table.
+    `longest_unrolled` asks for small code: one block at a time, no longer loop unrolled, no new table.
     """
     machine, costs = target.machine, Costs(target)
     offers, is_small = {"aes_round": ROW, "sha_rounds": 32, "sha_upper_words": 32}, bool(longest_unrolled)
@@ -85,7 +85,9 @@ def legal_ir(
     alignment = 64 if target.vector_bits == 512 and not is_small else ALIGNMENT
     alignment = word_bits // 8 if machine.other and machine.other.is_small else alignment
     hides_lookups = is_constant_time and machine.loads_leak
-    source = Elaboration(program, Plan(True, instructions, alignment, hides_lookups, word_bits, longest_unrolled))
+    source = Elaboration(
+        program, Plan(True, instructions, alignment, hides_lookups, word_bits, longest_unrolled)
+    )
     if chains := None if is_small else Chains(source.module, target, word_bits):
         source.layout, made_from = chains.store_powers(source.module, source.layout)
         source.of_the_key.update(powers for powers, of in made_from.items() if of in source.of_the_key)
@@ -98,7 +100,14 @@ def legal_ir(
     hiding = Hiding(secrets, lanes, shift_counts_leak(machine)) if is_constant_time else None
     table_budget = int(machine.pipeline.l1_data_bytes * _TABLES_SHARE_OF_L1)
     settings = Settings(
-        word_bits, has_select, table_budget, blocks or 1, hiding, target=target, chains=chains, is_small=is_small
+        word_bits,
+        has_select,
+        table_budget,
+        blocks or 1,
+        hiding,
+        target=target,
+        chains=chains,
+        is_small=is_small,
     )
     widening = lanes if target.vector_bits and not is_small else None
     while hides_lookups and (plan := _rolled_for_hiding(source, secrets, costs)):

@@ -331,7 +331,9 @@ class Elaborator(ExpressionElaborator):
             so_far += self.operations_to_come - to_come
             judged = max(trip + 1, min(count, _TRIPS_TO_JUDGE))
             has_room = self.b.op_count + self.operations_to_come < _STRAIGHT_FUNCTION_BUDGET
-            stays_straight = has_room and so_far * count < self.plan.longest_straight * judged and not is_small
+            stays_straight = (
+                has_room and so_far * count < self.plan.longest_straight * judged and not is_small
+            )
             has_circuits = self.circuits_made > circuits
             if has_circuits and not (is_small and 0 < 2 * period_of(node) <= count):
                 # Rolled, it might no longer know its tables.

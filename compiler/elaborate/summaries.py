@@ -71,7 +71,9 @@ def _summary(
     ops = [op for op in scratch.block.ops if op in needed]
     if x.bits > _WIDEST_TABULATED:
         return columns_of(ops, scratch.parameters[0]) if len(ops) >= _OPERATIONS_WORTH_A_MAP else None
-    if len(ops) < (_OPERATIONS_WORTH_A_SAFE_TABLE if caller.plan.longest_unrolled else _OPERATIONS_WORTH_A_TABLE):
+    if len(ops) < (
+        _OPERATIONS_WORTH_A_SAFE_TABLE if caller.plan.longest_unrolled else _OPERATIONS_WORTH_A_TABLE
+    ):
         return None
     rows = ([value if given is x else given for given in arguments] for value in range(1 << x.bits))
     values = tuple(_evaluated(caller, function, cast(list[t.Constant], row)) for row in rows)

@@ -185,7 +185,9 @@ def _makers(forms: _Forms, first: Sequence[Op], rounds: Sequence[_Round], step: 
         if step == 2:
             makers |= {word: partial(lane, partial(two_rounds, t), n) for n, word in enumerate((f, e, b, a))}
         else:
-            makers |= {word: partial(lane, partial(four_rounds, t, n < 4), n % 4) for n, word in enumerate(after)}
+            makers |= {
+                word: partial(lane, partial(four_rounds, t, n < 4), n % 4) for n, word in enumerate(after)
+            }
     for t in range(16, len(rounds), 4):
         if all(forms.follows_the_schedule(words, t + n) for n in range(4)):
             makers |= {words[t + n]: partial(lane, partial(four_words, t), n) for n in range(4)}

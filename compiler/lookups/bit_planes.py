@@ -19,7 +19,7 @@ from roundsmith.compiler.lookups.gates import Gates
 from roundsmith.compiler.lookups.helpers import ARGUMENT, call_helper, name_for
 from roundsmith.compiler.lookups.sliced import LANE, Planes, Slicer, ones_by
 
-_GATES_WORTH_A_CALL, _MOST_INLINED_GATES = 24, 90
+_GATES_WORTH_A_CALL, _MOST_INLINED_GATES = 24, {False: 90, True: 150}
 _ROOM_FOR_GATES = {False: 2400, True: 8000}
 """In all kernels, on words and on vectors. Past that, even a small circuit is called."""
 _MOST_ENTRIES, _MOST_GATES = 1 << 13, 3000
@@ -32,7 +32,11 @@ class BitSlicer(Slicer):
 
     def __init__(self, module: Module, source: Function, how: LaneOptions) -> None:
         super().__init__(module, source, how)
-        self.gates, self.room = Gates(self.b, self.bits), _ROOM_FOR_GATES[self.bits >= ROW] / how.kernels
+        # Where instructions run one at a time, nothing hides the saves and moves around a call.
+        is_serial = self.costs.machine.issue_width == 1
+        self.most_inlined = _MOST_INLINED_GATES[is_serial]
+        self.room = _ROOM_FOR_GATES[self.bits >= ROW or is_serial] / how.kernels
+        self.gates = Gates(self.b, self.bits)
         self.math = LaneArithmetic(self.b, self.costs.target, LANE, self.bits) if self.bits > LANE else None
         self.loads: dict[object, list[Op]] = defaultdict(list)
         """By their region, and those of constant tables by their index too."""
@@ -130,10 +134,7 @@ class BitSlicer(Slicer):
         if len(network.gates) > _MOST_GATES:
             raise Unsupported("a table that has no small circuit")
         room = self.room / max(1, self.sites)
-        if (
-            len(network.gates) <= max(_GATES_WORTH_A_CALL, min(_MOST_INLINED_GATES, room))
-            or entries.is_affine
-        ):
+        if len(network.gates) <= max(_GATES_WORTH_A_CALL, min(self.most_inlined, room)) or entries.is_affine:
             return self.gates.run(network, inputs)[low:]
         b, size = self.b, self.size
         buffer = self.area("circuit", size * max(network.inputs, len(network.outputs)))

@@ -29,7 +29,8 @@ RV64 = Architecture("rv64imc", "riscv64-unknown-elf", 64, 27, "+m,+c", "-march=r
 MCS51 = Architecture("mcs-51", "", 8, 16)
 ARCHITECTURES = {each.name: each for each in (AARCH64, THUMB, RV32, RV64, MCS51)}
 KINDS_OF_CYCLES = (
-    "load", "store", "indexed_store", "access_after_a_load", "taken_jump", "multiply", "high_product", "divide",
+    "load", "store", "indexed_store", "access_after_a_load", "taken_jump", "multiply", "high_product",
+    "divide",
 )  # fmt: skip
 
 

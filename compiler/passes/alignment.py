@@ -40,7 +40,9 @@ def _handed_on(module: Module, op: Op) -> Iterator[tuple[Op, Op]]:
         pairs = list(zip(module.functions[op.attr[0]].body.parameters, op.args, strict=True))
     elif op.opcode == "loop":
         body = op.blocks[0]
-        pairs = [pair for given in (op.args, body.results[1:]) for pair in zip(body.parameters, given, strict=True)]
+        pairs = [
+            pair for given in (op.args, body.results[1:]) for pair in zip(body.parameters, given, strict=True)
+        ]
     elif op.opcode == "result" and (whole := op.args[0]).blocks:
         pairs = [(op, block.results[op.attr[0] + (whole.opcode == "loop")]) for block in whole.blocks]
     else:

@@ -1,4 +1,4 @@
-"""Cuts 32-bit words into bytes, for a CPU of 8 bits. Bytes that are 0 or unused vanish, and moving one is free.
+"""Cuts 32-bit words into bytes, for a CPU of 8 bits. Those that are 0 or unused vanish.
 
 Needs legal IR without selects, and must come last. Arithmetic works on a `join` of as few bytes as will do,
 and `byte` takes its result apart. A call's results are taken with `result`.
@@ -168,13 +168,19 @@ class _Splitter:
             return self.b.const(int.from_bytes(bytes(part.ones for part in parts), "little"), 8 * len(parts))
         if len(parts) == 1:
             return parts[0]
-        is_whole = all(x.opcode == "byte" and x.args == parts[0].args and x.attr == (n,) for n, x in enumerate(parts))
+        is_whole = all(
+            x.opcode == "byte" and x.args == parts[0].args and x.attr == (n,) for n, x in enumerate(parts)
+        )
         if is_whole and parts[0].args[0].bits == 8 * len(parts):
             return parts[0].args[0]
         return self.b.pure("join", 8 * len(parts), tuple(parts))
 
     def _bytes(self, word: Op) -> list[Op]:
-        return [word] if word.bits == 8 else [self.b.pure("byte", 8, (word,), (n,)) for n in range(word.bits // 8)]
+        return (
+            [word]
+            if word.bits == 8
+            else [self.b.pure("byte", 8, (word,), (n,)) for n in range(word.bits // 8)]
+        )
 
     def _flag(self, x: Op) -> Op:
         return self._word(self._of(x))
@@ -215,7 +221,9 @@ class _Splitter:
             case "shr":
                 return self._window(args[0], op.args[1].ones, INDEX)
             case "rol" | "ror":
-                return self._window(args[0] * 2, op.args[1].ones * (-1 if op.opcode == "rol" else 1) % INDEX, INDEX)
+                return self._window(
+                    args[0] * 2, op.args[1].ones * (-1 if op.opcode == "rol" else 1) % INDEX, INDEX
+                )
             case "funnel":
                 return self._window(args[1] + args[0], INDEX - op.attr[0], INDEX)
             case "bswap":
@@ -251,7 +259,9 @@ class _Splitter:
             return self._bytes(self.b.append(Op("load", 8 * size, place, access._replace(size=size))))
         if place[0].opcode == "address" and not op.index:
             for n, byte in enumerate(args[-1][: access.size]):
-                self.b.append(Op("store", NOTHING, (*place, byte), Access(access.region, access.offset + n, 0, 1)))
+                self.b.append(
+                    Op("store", NOTHING, (*place, byte), Access(access.region, access.offset + n, 0, 1))
+                )
         else:
             self.b.append(Op("store", NOTHING, (*place, self._word(args[-1], access.size)), access))
         return []

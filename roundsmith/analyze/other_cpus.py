@@ -48,8 +48,9 @@ def for_other_cpu(options: Options) -> Options:
     """In the place of our own assembly, it takes LLVM's object, or for the 8051 C."""
     other = machines_of(options)[0].other
     assert other is not None
-    own = "obj" if other.architecture.triple else "c"
-    return replace(options, emit=own) if options.emit == "nasm" else options
+    if options.emit != "nasm":
+        return options
+    return replace(options, emit="obj" if other.architecture.triple else "c")
 
 
 def budget_of(spec: Spec, options: Options, decrypts: bool = False) -> Budget:
@@ -67,10 +68,12 @@ def budget_of(spec: Spec, options: Options, decrypts: bool = False) -> Budget:
     works = [each.work for each in outcome.results if isinstance(each, Return) and each.work]
     stack, ekey = max(work.stack_bytes for work in works), artifact.ekey_bytes * bool(setup)
     return Budget(
-        artifact.signature.name, artifact.target, options.emit, options.optimize, function, load.key_bits or None,
-        artifact.is_constant_time, kernel.rom_bytes, ekey + stack + kernel.static_bytes, ekey, stack,
-        kernel.static_bytes, "cycles" if works[0].cycles else "instructions", sum(map(_time, works[: len(setup)])),
-        block, _time(works[len(setup)]), size, _time(works[-1]) / size,
+        cipher=artifact.signature.name, target=artifact.target, emit=options.emit, optimize=options.optimize,
+        function=function, key_bits=load.key_bits or None, constant_time=artifact.is_constant_time,
+        rom_bytes=kernel.rom_bytes, ram_bytes=ekey + stack + kernel.static_bytes, ekey_bytes=ekey,
+        stack_bytes=stack, static_bytes=kernel.static_bytes, block_bytes=block, text_bytes=size,
+        unit="cycles" if works[0].cycles else "instructions", key_setup=sum(map(_time, works[: len(setup)])),
+        cycles_per_block=_time(works[len(setup)]), cycles_per_byte=_time(works[-1]) / size,
     )  # fmt: skip
 
 
@@ -84,7 +87,11 @@ def budget_text(x: Budget) -> str:
         ["ROM", f"{x.rom_bytes:,}", "bytes: the code and tables of every export"],
         ["RAM", f"{x.ram_bytes:,}", f"bytes: {parts}"],
         ["setup", f"{x.key_setup:,}", x.unit + (f", with a key of {x.key_bits} bits" if x.key_bits else "")],
-        ["a block", f"{x.cycles_per_block:,}", f"{x.unit} for one call of {x.function} on {x.block_bytes} bytes"],
+        [
+            "a block",
+            f"{x.cycles_per_block:,}",
+            f"{x.unit} for one call of {x.function} on {x.block_bytes} bytes",
+        ],
         ["a byte", f"{x.cycles_per_byte:,.2f}", f"{x.unit} in one call on {x.text_bytes:,} bytes"],
     ]
     title = f"{x.cipher} for {x.target}, --emit {x.emit}, --optimize {x.optimize} (simulated)"

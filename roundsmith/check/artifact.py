@@ -48,7 +48,10 @@ def check_artifact(
         if artifact.other:
             trials = _KINDS[artifact.signature.family].trials(artifact, model, vectors, seed)
             other = load_other(artifact)
-            findings, used = list(other_findings(other, artifact, trials, vectors, seed, seconds)), other.engine
+            findings, used = (
+                list(other_findings(other, artifact, trials, vectors, seed, seconds)),
+                other.engine,
+            )
         else:
             kernel = run.load(artifact, engine=engine)
             findings, used = list(_Checker(kernel, seconds).findings(model, vectors, seed)), kernel.engine

@@ -29,7 +29,12 @@ _ASKING = re.compile(rb"([\x00-\x1f])\x06\x38\xd5")
 
 
 def other_findings(
-    kernel: OtherKernel, artifact: Artifact, trials: Iterable[Trial], vectors: Sequence[Vector], seed: int, seconds: float
+    kernel: OtherKernel,
+    artifact: Artifact,
+    trials: Iterable[Trial],
+    vectors: Sequence[Vector],
+    seed: int,
+    seconds: float,
 ) -> Iterator[Finding]:
     seconds *= _SLOWDOWN
     verdicts = Verdicts([BOUNDS, READ_ONLY, CONVENTION] if isinstance(kernel, EmulatedKernel) else [])
@@ -40,7 +45,9 @@ def other_findings(
     if not vectors:
         yield Finding("vectors", "not run", NO_VECTORS)
     for finding in verdicts.findings():
-        yield replace(finding, detail=finding.detail or counted(len(vectors), "record") * (finding.check == "vectors"))
+        yield replace(
+            finding, detail=finding.detail or counted(len(vectors), "record") * (finding.check == "vectors")
+        )
     if not (verdicts.failures or verdicts.unfinished):
         yield from _secrecy(kernel, artifact, seed, seconds)
 
@@ -58,7 +65,9 @@ def _sample(trials: Iterable[Trial], engine: str) -> Iterator[Trial]:
 def _without_crypto(kernel: EmulatedKernel) -> EmulatedKernel:
     """Where it asks the CPU, it gets 0."""
     lacking = copy(kernel)
-    lacking.image = replace(kernel.image, data=_ASKING.sub(lambda at: at[1] + b"\0\x80\xd2", kernel.image.data))
+    lacking.image = replace(
+        kernel.image, data=_ASKING.sub(lambda at: at[1] + b"\0\x80\xd2", kernel.image.data)
+    )
     return lacking
 
 
@@ -88,7 +97,12 @@ def _secrecy(kernel: OtherKernel, artifact: Artifact, seed: int, seconds: float)
     took = f"{call.symbol} takes {deepest.stack_bytes:,} bytes, of {artifact.stack_bytes:,}"
     yield Finding(STACK_BYTES, "passed" if deepest.stack_bytes <= artifact.stack_bytes else "failed", took)
     if artifact.is_constant_time:
-        differing = [x[0].symbol for other in others for x, y in zip(first, other, strict=True) if x[1].digest != y[1].digest]
+        differing = [
+            x[0].symbol
+            for other in others
+            for x, y in zip(first, other, strict=True)
+            if x[1].digest != y[1].digest
+        ]
         what = "time" if kernel.engine == "s51" else "branches or addresses"
         cause = f"secrets change the {what} of {differing[0]}" if differing else counted(len(first), "call")
         yield Finding(check, "failed" if differing else "passed", cause)

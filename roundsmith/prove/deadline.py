@@ -32,7 +32,9 @@ def _most_memory_so_far() -> int:
 
 @contextlib.contextmanager
 def within(seconds: float) -> Iterator[None]:
-    _ends.append((time.process_time() + seconds, max(_MOST_MEMORY, _most_memory_so_far() + _MOST_MEMORY // 8)))
+    _ends.append(
+        (time.process_time() + seconds, max(_MOST_MEMORY, _most_memory_so_far() + _MOST_MEMORY // 8))
+    )
     try:
         yield
     finally:

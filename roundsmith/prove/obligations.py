@@ -53,6 +53,7 @@ class Obligation:
     def __init__(self, subject: Subject, row: Export, contract: Contract, address: int) -> None:
         self._subject, self._row, self._contract, self._address = subject, row, contract, address
         self._callees: dict[int, Contract | None] = {}
+        self._doubts_leftovers = False
         self._numbers: list[Affine] = []
         """What the latest case of the contract has planted in memory."""
         self._lengths = {r: symbol(r, mask(bits)) for r, bits in contract.parameters if bits and r in _UNITS}
@@ -96,7 +97,15 @@ class Obligation:
             return together._replace(relied_on=apart.relied_on + together.relied_on)
 
     def _placed(self, is_in_place: bool, shows_both: bool = True) -> Verdict:
-        explorer = Explorer(self._subject, self._callee)
+        verdict = self._judged(Explorer(self._subject, self._callee), is_in_place, shows_both)
+        if verdict.status == "undecided" and self._doubts_leftovers:
+            # A contract says nothing of the scratch registers, but the callee's own code does.
+            with contextlib.suppress(OutOfTime):
+                followed = self._judged(Explorer(self._subject, lambda _: None), is_in_place, shows_both)
+                return verdict if followed.status == "undecided" else followed
+        return verdict
+
+    def _judged(self, explorer: Explorer, is_in_place: bool, shows_both: bool) -> Verdict:
         try:
             self._run(explorer, is_in_place, shows_both, Facts())
         except Fault as fault:
@@ -159,6 +168,7 @@ class Obligation:
                 conventions.require_cleared(path.cpu, is_export, goal.expected.status is not None)
         except Violation as cause:
             # What stands for a callee's or a loop's leftovers counts as secret, and need not be.
+            self._doubts_leftovers |= bool(path.calls)
             raise Undecided(str(cause)) if path.calls or path.inductions else cause from None
 
     def _at(self, facts: Facts, is_in_place: bool, cause: Exception) -> str:

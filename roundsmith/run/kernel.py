@@ -90,7 +90,9 @@ def load(
 ) -> Kernel:
     """Builds and links. Without `engine`, it runs natively if it can and ROUNDSMITH_EMULATE is not 1."""
     if artifact.other:
-        raise CannotRun(f"code for {artifact.target} runs only in the emulator of `check`, `analyze` and `compare`")
+        raise CannotRun(
+            f"code for {artifact.target} runs only in the emulator of `check`, `analyze` and `compare`"
+        )
     convention = convention or convention_of(artifact)
     if engine == "hosted":
         raise ValueError("the hosted engine is chosen by naming a `cc` that cannot compile for x86")

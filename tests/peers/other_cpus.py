@@ -29,14 +29,20 @@ SHORT, LONG = 3072, 6144
 MODELLED_CORE = "cortex-a72"
 _EVERY_EXTENSION = 0xFF
 """As OpenSSL keeps it."""
-# Each with our spec and function, and the calls of OpenSSL's routines.
+# Each with our spec and function, and the call of OpenSSL's routine.
 RACES = {
-    "AES-128-CTR": ("rijndael", "CTR", lambda n, x: [("aes_v8_ctr32_encrypt_blocks", x.text, x.out, Size(n // 16), x.key, x.iv)]),
-    "AES-128-GCM": ("aes-gcm", "Enc", lambda n, x: [("aes_gcm_enc_128_kernel", x.text, Size(8 * n), x.out, x.hash, x.iv, x.key)]),
-    "ChaCha20": ("chacha20", "Enc", lambda n, x: [("ChaCha20_ctr32", x.out, x.text, Size(n), x.key, x.iv)]),
-    "SHA-256": ("sha256", "Update", lambda n, x: [("sha256_block_data_order", x.hash, x.text, Size(n // 64))]),
+    "AES-128-CTR": (
+        "rijndael", "CTR", lambda n, x: ("aes_v8_ctr32_encrypt_blocks", x.text, x.out, n // 16, x.key, x.iv)),
+    "AES-128-GCM": (
+        "aes-gcm", "Enc", lambda n, x: ("aes_gcm_enc_128_kernel", x.text, 8 * n, x.out, x.hash, x.iv, x.key)),
+    "ChaCha20": ("chacha20", "Enc", lambda n, x: ("ChaCha20_ctr32", x.out, x.text, n, x.key, x.iv)),
+    "SHA-256": ("sha256", "Update", lambda n, x: ("sha256_block_data_order", x.hash, x.text, n // 64)),
 }  # fmt: skip
-SMALL = [(name, target) for name in ("rijndael", "present", "ascon-aead128") for target in ("cortex-m4", "rv32", "rv64", "8051")]
+SMALL = [
+    (name, target)
+    for name in ("rijndael", "present", "ascon-aead128")
+    for target in ("cortex-m4", "rv32", "rv64", "8051")
+]
 PAPER = {"8051": ("1,444", "344", "26,147", "9,725"), "cortex-m4": ("1,260", "336", "8,172", "2,180")}
 
 
@@ -49,7 +55,10 @@ def work_of(image, cpu, script):
     flags = ["-mattr=+crypto", f"-mcpu={MODELLED_CORE}"]
     text = tool(["llvm-mc", "--disassemble", "-triple=aarch64", *flags], listed)
     # llvm-mca charges a call 100 cycles, since it cannot see the callee. Here the callee follows.
-    report = tool(["llvm-mca", "-mtriple=aarch64", *flags, "-iterations=1", "-all-views=false", "-summary-view"], text.replace("\tbl\t", "\tb\t"))
+    report = tool(
+        ["llvm-mca", "-mtriple=aarch64", *flags, "-iterations=1", "-all-views=false", "-summary-view"],
+        text.replace("\tbl\t", "\tb\t"),
+    )
     return len(board.log), int(re.search(r"Total Cycles: +(\d+)", report)[1])
 
 
@@ -68,7 +77,7 @@ def with_every_extension(image):
 
 
 def race(title, libcrypto):
-    spec, function, calls = RACES[title]
+    spec, function, their_call = RACES[title]
     defines, modes = KEY if title.startswith("AES") else {}, ("ctr",) * (function == "CTR")
     artifact = build(spec, Options("aarch64+crypto", "obj", defines=defines, modes=modes)).artifact
 
@@ -79,12 +88,19 @@ def race(title, libcrypto):
     def their_script(size):
         script, sizes = Script(), {"text": size, "out": size, "key": 256, "iv": 16, "hash": 512}
         given = argparse.Namespace(**{name: script.buffer(name, bytes(n)) for name, n in sizes.items()})
-        for call in [("aes_v8_set_encrypt_key", given.iv, 128, given.key), *calls(size, given)]:
-            script.call(*call)
+        for call in [("aes_v8_set_encrypt_key", given.iv, 128, given.key), their_call(size, given)]:
+            script.call(*(Size(each) if isinstance(each, int) else each for each in call))
         return script
 
     wanted = [f"-u{step.symbol}" for step in their_script(0).steps if hasattr(step, "symbol")]
-    theirs = linked({"libcrypto.a": libcrypto}, 0, *wanted, "-maarch64linux", "--gc-sections", "--unresolved-symbols=ignore-all")
+    theirs = linked(
+        {"libcrypto.a": libcrypto},
+        0,
+        *wanted,
+        "-maarch64linux",
+        "--gc-sections",
+        "--unresolved-symbols=ignore-all",
+    )
     if "OPENSSL_armcap_P" in theirs.symbols:
         theirs = with_every_extension(theirs)
     ours = a_byte(linked({"kernel.o": artifact.content}, 0), artifact.other, our_script)
@@ -95,15 +111,24 @@ def race(title, libcrypto):
 def budget_row(name, target, **settings):
     options = for_other_cpu(Options(target, defines=KEY if name in ("rijndael", "e2") else {}, **settings))
     x = budget_of(load_spec(name, options), options)
-    return [*(f"{n:,}" for n in (x.rom_bytes, x.ram_bytes, x.key_setup, x.cycles_per_block)), f"{x.cycles_per_byte:,.0f}"]
+    return [
+        *(f"{n:,}" for n in (x.rom_bytes, x.ram_bytes, x.key_setup, x.cycles_per_block)),
+        f"{x.cycles_per_byte:,.0f}",
+    ]
 
 
 def e2_rows():
     with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "no-cache.toml")).write_text('format = 1\nextends = "cortex-m4"\nloads_leak = false\n')
+        (path := Path(folder, "no-cache.toml")).write_text(
+            'format = 1\nextends = "cortex-m4"\nloads_leak = false\n'
+        )
         for title, target in ("8051", "8051"), ("cortex-m4", str(path)):
             yield [title, "paper", *PAPER[title], ""]
-            yield ["", "size, to encrypt", *budget_row("e2", target, optimize="size", only=frozenset({"KSEnc", "Enc"}))]
+            yield [
+                "",
+                "size, to encrypt",
+                *budget_row("e2", target, optimize="size", only=frozenset({"KSEnc", "Enc"})),
+            ]
             for goal in ("size", "speed"):
                 yield ["", goal, *budget_row("e2", target, optimize=goal)]
 
@@ -122,7 +147,11 @@ def main():
         "e2": (["E2", "", *figures], e2_rows()),
         "small": (
             ["", "", "for", *figures],
-            ([*each, goal, *budget_row(*each, optimize=goal)] for each in SMALL for goal in ("speed", "size")),
+            (
+                [*each, goal, *budget_row(*each, optimize=goal)]
+                for each in SMALL
+                for goal in ("speed", "size")
+            ),
         ),
     }
     for name, (heading, rows) in tables.items():

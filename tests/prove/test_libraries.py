@@ -84,6 +84,11 @@ def test_a_counter_that_loses_its_carry_is_refuted():
     assert claim.status == "failed", claim.detail
 
 
+def test_a_register_that_is_not_cleared_is_judged_by_the_callees_own_code():
+    (claim,) = claims("block", "KS", "KS", r"xor +r11d, r11d", "")
+    assert claim.status in ("proved", "failed"), claim.detail
+
+
 def test_a_tag_that_is_always_accepted_is_refuted():
     (claim,) = claims("aead", "Verify", "Verify", r"\n    ret", "\nxor eax, eax\nret")
     assert claim.status == "failed", claim.detail

@@ -66,7 +66,10 @@ class Board:
         self.image, self.own, self.model = image, own, _MODELS[own.architecture]
         places = CDECL if image.bits == 32 else SYSTEM_V
         self.layout, self.stack = Layout(scripts, places.origin), places.stack
-        self.top, self.limit = self.stack.address + self.stack.size - 256, round(seconds * INSTRUCTIONS_PER_SECOND)
+        self.top, self.limit = (
+            self.stack.address + self.stack.size - 256,
+            round(seconds * INSTRUCTIONS_PER_SECOND),
+        )
         self.instructions, self.is_thumb = Instructions(image, own), own.architecture == THUMB
         self.cpu = unicorn.Uc(self.model.architecture, self.model.mode)
         self.cpu.ctl_set_cpu_model(self.model.cpu)
@@ -74,8 +77,11 @@ class Board:
             self.cpu.mem_map(segment.address, segment.size, protection_of(segment))
             self.cpu.mem_write(segment.address, segment.data)
         self.refused: list[tuple[int, int]] = []
-        self.cpu.hook_add(unicorn.UC_HOOK_MEM_INVALID, lambda _, kind, at, *__: self.refused.append((kind, at)))
+        self.cpu.hook_add(
+            unicorn.UC_HOOK_MEM_INVALID, lambda _, kind, at, *__: self.refused.append((kind, at))
+        )
         self.recorder, self.log = Recorder(self.cpu), np.empty((0, 3), np.int64)
+        self.steps = 0
 
     def _register(self, name: str) -> int:
         return int(getattr(self.model.constants, f"UC_{self.model.prefix}_REG_{name.upper()}"))
@@ -110,13 +116,17 @@ class Board:
                 words.append(int(argument))
             else:
                 # RISC-V extends the sign, and ARM says nothing of the upper half.
-                words.append(signed(argument, 32) & mask(64) if self.own.is_small else argument | 0xF5E5 << 40)
+                words.append(
+                    signed(argument, 32) & mask(64) if self.own.is_small else argument | 0xF5E5 << 40
+                )
         return words
 
     def _call(self, index: int, call: Call) -> Return | Crash:
         cpu, model, words, size = self.cpu, self.model, self._words(call), self.image.bits // 8
         top, names = self.top + call.stack_skew, (*model.scratch, *model.arguments, *model.kept)
-        initial = {name: random.Random(name).getrandbits(128 if name[0] == "q" else 8 * size) for name in names}
+        initial = {
+            name: random.Random(name).getrandbits(128 if name[0] == "q" else 8 * size) for name in names
+        }
         initial |= dict(zip(model.arguments, words, strict=False))
         initial |= {"sp": top, model.link: RETURN.address | self.is_thumb}
         stacked = b"".join(word.to_bytes(size, "little") for word in words[len(model.arguments) :])
@@ -141,7 +151,9 @@ class Board:
         self.refused.clear()
         self.recorder.start(_LONGEST_LOG)
         try:
-            self.cpu.emu_start(self.image.symbols[call.symbol] | self.is_thumb, RETURN.address, count=self.limit)
+            self.cpu.emu_start(
+                self.image.symbols[call.symbol] | self.is_thumb, RETURN.address, count=self.limit
+            )
         except unicorn.UcError as error:
             where = self.image.locate(self._read("pc"))
             for kind, address in self.refused[:1]:
@@ -152,13 +164,15 @@ class Board:
             self.steps, self.log = self.recorder.steps, self.recorder.finish()
         if self._read("pc") != RETURN.address:
             return Crash(index, f"does not return within {self.limit:,} instructions", endless=True)
-        if (address := self.instructions.first_misaligned(self.log)) is not None:
-            return Crash(index, f"needs an aligned address at {self.image.locate(address)}, and has none")
+        if (odd := self.instructions.first_misaligned(self.log)) is not None:
+            return Crash(index, f"needs an aligned address at {self.image.locate(odd)}, and has none")
         return None
 
     def _protect(self, regions: Sequence[Any], is_writable: bool) -> None:
         for region in regions:
-            self.cpu.mem_protect(region.address, region.size, protection_of(replace(region, writable=is_writable)))
+            self.cpu.mem_protect(
+                region.address, region.size, protection_of(replace(region, writable=is_writable))
+            )
 
     def _work(self, top: int) -> Work:
         """Of a very long call, the log has only the start; its cycles are then scaled to the whole."""
@@ -166,4 +180,4 @@ class Board:
         lowest = accesses[(accesses >= self.stack.address) & (accesses < top)].min(initial=top)
         seen = log if self.own.loads_leak else np.ascontiguousarray(log[:, CODE])
         cycles = self.instructions.cycles(log) * self.steps // len(log) if self.own.cycles else None
-        return Work(self.steps, cycles, top - int(lowest), zlib.crc32(seen, self.steps))
+        return Work(self.steps, cycles, top - int(lowest), zlib.crc32(seen.data, self.steps))

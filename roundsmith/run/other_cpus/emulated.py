@@ -16,7 +16,10 @@ class EmulatedKernel:
 
     def __init__(self, artifact: Artifact) -> None:
         assert artifact.other is not None
-        self.cpu, self.image = artifact.other, linked({"kernel.o": object_of(artifact)}, convention_of(artifact).origin)
+        self.cpu, self.image = (
+            artifact.other,
+            linked({"kernel.o": object_of(artifact)}, convention_of(artifact).origin),
+        )
         kept = [each for each in self.image.sections if not each.name.startswith((".eh_frame", ".ARM.ex"))]
         self.rom_bytes = sum(each.end - each.start for each in kept if not each.writable)
         self.static_bytes = sum(each.end - each.start for each in kept if each.writable)

@@ -47,11 +47,15 @@ class Instructions:
     """Has a form for each halfword of the image. AArch64 needs no alignment, and gets no cycles."""
 
     def __init__(self, image: Image, cpu: OtherCpu) -> None:
-        halves = np.frombuffer(image.data + bytes(2 + len(image.data) % 2), "<u2").tolist() if cpu.is_small else []
+        halves = (
+            np.frombuffer(image.data + bytes(2 + len(image.data) % 2), "<u2").tolist() if cpu.is_small else []
+        )
         forms = list(map(_thumb if cpu.architecture == THUMB else _risc_v, halves, halves[1:]))
         self._base, self._costs = image.base, cpu.cycles
         rows = [(x.length, cpu.cycles.get(x.kind, 0), x.words, x.alignment) for x in forms]
-        self._lengths, self._own_cycles, self._words, self._alignments = np.array(rows, np.int64).reshape(-1, 4).T
+        self._lengths, self._own_cycles, self._words, self._alignments = (
+            np.array(rows, np.int64).reshape(-1, 4).T
+        )
 
     def first_misaligned(self, log: Words) -> int | None:
         if not len(self._alignments):
@@ -64,7 +68,9 @@ class Instructions:
         at, costs = log[:, CODE] - self._base >> 1, self._costs
         own, words = self._own_cycles[at], self._words[at]
         loads, stores = (log[:, column] >= 0 for column in (LOADED, STORED))
-        cycles = np.select([words > 0, own > 0, loads, stores], [1 + words, own, costs["load"], costs["store"]], 1)
+        cycles = np.select(
+            [words > 0, own > 0, loads, stores], [1 + words, own, costs["load"], costs["store"]], 1
+        )
         follows = np.roll(loads & (words == 0), 1) & (loads | stores) & (words == 0)
         cycles = np.where(follows, np.minimum(cycles, costs["access_after_a_load"]), cycles)
         jumps = 1 + np.count_nonzero(np.diff(log[:, CODE]) != self._lengths[at[:-1]])

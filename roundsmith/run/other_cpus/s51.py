@@ -9,7 +9,20 @@ from pathlib import Path
 from roundsmith.backends.artifact import Artifact
 from roundsmith.compiler.ir.core import signed
 from roundsmith.errors import CannotRun, KernelFault
-from roundsmith.run.engines.script import U64, Buffer, Call, Contents, Copy, Outcome, Read, Return, Script, Step, Work, Write
+from roundsmith.run.engines.script import (
+    U64,
+    Buffer,
+    Call,
+    Contents,
+    Copy,
+    Outcome,
+    Read,
+    Return,
+    Script,
+    Step,
+    Work,
+    Write,
+)
 from roundsmith.run.other_cpus.toolchain import require_tool
 
 _COMMAND, _RESULT, _ARGUMENTS, _ARGUMENT_BYTES = 0xFF00, 0xFF02, 0xFF10, 8
@@ -54,10 +67,13 @@ class Kernel8051:
             _tool([*flags, "-c", "kernel.c"], folder)
             _tool([*flags, "driver.c", "kernel.rel"], folder)
             self._program = (folder / "driver.ihx").read_bytes()
-            whole, driver, kernel = ((folder / x).read_text("latin-1") for x in ("driver.map", "driver.rel", "kernel.rel"))
+            whole, driver, kernel = (
+                (folder / x).read_text("latin-1") for x in ("driver.map", "driver.rel", "kernel.rel")
+            )
         linked = {area: int(size, 16) for area, size in re.findall(r"^(\w+) +\w{8} +(\w{8}) =", whole, re.M)}
         driver_has, own = (
-            {area: int(size, 16) for area, size in re.findall(r"^A (\w+) size (\w+)", text, re.M)} for text in (driver, kernel)
+            {area: int(size, 16) for area, size in re.findall(r"^A (\w+) size (\w+)", text, re.M)}
+            for text in (driver, kernel)
         )
         # With the routines of sdcc's library that it calls.
         self.rom_bytes = sum(linked.get(area, 0) - driver_has[area] for area in ("CSEG", "CONST"))
@@ -70,7 +86,9 @@ class Kernel8051:
         for symbol, number in self._numbers.items():
             row = artifact.exports[symbol.removeprefix(artifact.prefix)]
             given = (
-                f"(__xdata void *)ARGUMENT(uint16_t, {n})" if "*" in x.declaration else f"ARGUMENT(uint{x.bits(16)}_t, {n})"
+                f"(__xdata void *)ARGUMENT(uint16_t, {n})"
+                if "*" in x.declaration
+                else f"ARGUMENT(uint{x.bits(16)}_t, {n})"
                 for n, x in enumerate(row.arguments)
             )
             call = f"AT(int, {_RESULT}) = " * (row.result != "void") + f"{symbol}({', '.join(given)})"
@@ -94,7 +112,9 @@ class Kernel8051:
         return [Outcome([_result(step, next(each), idle) for step in script.steps]) for script in scripts]
 
     def _addresses(self, script: Script) -> dict[str, int]:
-        buffers = sorted((step.buffer for step in script.steps if isinstance(step, Write)), key=lambda x: x.size)
+        buffers = sorted(
+            (step.buffer for step in script.steps if isinstance(step, Write)), key=lambda x: x.size
+        )
         addresses, end = {}, self._free
         for name, size in {buffer.name: buffer.size for buffer in buffers}.items():
             addresses[name], end = end, end + size
@@ -108,10 +128,21 @@ class Kernel8051:
         elif isinstance(step, Read):
             yield from _dump(addresses[step.buffer.name], step.buffer.size)
         else:
-            given = (step.source, step.destination, step.source.size) if isinstance(step, Copy) else step.arguments
-            values = (addresses[x.name] if isinstance(x, Buffer) else x.value if isinstance(x, U64) else x for x in given)
-            yield from _set(_ARGUMENTS, b"".join(value.to_bytes(_ARGUMENT_BYTES, "little") for value in values))
-            yield from _set(_COMMAND, bytes([_COPY if isinstance(step, Copy) else self._numbers[step.symbol]]))
+            given = (
+                (step.source, step.destination, step.source.size)
+                if isinstance(step, Copy)
+                else step.arguments
+            )
+            values = (
+                addresses[x.name] if isinstance(x, Buffer) else x.value if isinstance(x, U64) else x
+                for x in given
+            )
+            yield from _set(
+                _ARGUMENTS, b"".join(value.to_bytes(_ARGUMENT_BYTES, "little") for value in values)
+            )
+            yield from _set(
+                _COMMAND, bytes([_COPY if isinstance(step, Copy) else self._numbers[step.symbol]])
+            )
             yield from ("run", "run", "state", *_dump(_RESULT, 2))
 
 
@@ -132,21 +163,33 @@ def _deepest(said: str) -> int:
 def _result(step: Step, said: str, idle: int) -> Contents | Return | None:
     if not isinstance(step, Read | Call):
         return None
-    rows = re.findall(rf"^0x\w{{4}} ((?:[0-9a-f]{{2}} ){{1,{_A_LINE}}})", said.rpartition("Simulation: ")[2], re.M)
+    rows = re.findall(
+        rf"^0x\w{{4}} ((?:[0-9a-f]{{2}} ){{1,{_A_LINE}}})", said.rpartition("Simulation: ")[2], re.M
+    )
     data = bytes.fromhex("".join(rows))
     if isinstance(step, Read):
         return Contents(data[: step.buffer.size])
     cycles = int(re.findall(r"Simulated (\d+) ticks", said)[-1]) // _CLOCKS_A_CYCLE
-    return Return(signed(int.from_bytes(data[:2], "little"), 16), work=Work(None, cycles, _deepest(said) - idle + 2, cycles))
+    return Return(
+        signed(int.from_bytes(data[:2], "little"), 16),
+        work=Work(None, cycles, _deepest(said) - idle + 2, cycles),
+    )
 
 
 def _tool(command: Sequence[str], folder: Path) -> str:
     try:
         done = subprocess.run(
-            command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, encoding="latin-1", timeout=_SECONDS
+            command,
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="latin-1",
+            timeout=_SECONDS,
         )
     except (OSError, subprocess.TimeoutExpired) as cause:
         raise CannotRun(f"{command[0]} did not run to its end: {cause}") from cause
     if done.returncode:
-        raise KernelFault("\n".join([f"{command[0]} rejects the kernel:", *(done.stderr + done.stdout).splitlines()[:20]]))
+        raise KernelFault(
+            "\n".join([f"{command[0]} rejects the kernel:", *(done.stderr + done.stdout).splitlines()[:20]])
+        )
     return done.stdout

@@ -26,7 +26,12 @@ def object_of(artifact: Artifact) -> bytes:
         return to_object(artifact)
     require_tool("clang", "clang")
     own = artifact.other.architecture
-    flags = [f"--target={own.triple}", own.clang_flag, "-Os" if artifact.is_for_size else "-O2", "-ffreestanding"]
+    flags = [
+        f"--target={own.triple}",
+        own.clang_flag,
+        "-Os" if artifact.is_for_size else "-O2",
+        "-ffreestanding",
+    ]
     # Older linkers cannot shorten RISC-V's calls, and refuse code that counts on it.
     flags += ["-mno-relax", "-mcmodel=medany"] * own.triple.startswith("riscv")
     flags += ["-fomit-frame-pointer"] * artifact.other.is_small
@@ -55,5 +60,9 @@ def linked(files: Mapping[str, bytes], origin: int, *flags: str) -> Image:
     named = [x for x in program.get_section_by_name(".symtab").iter_symbols() if x.name[:1] not in "$."]
     # Thumb sets the lowest bit of a function's address.
     symbols = {x.name: x["st_value"] & ~(x["st_info"]["type"] == "STT_FUNC") for x in named}
-    exports = frozenset(x.name for x in named if x["st_info"]["bind"] != "STB_LOCAL" or x["st_other"]["visibility"] == "STV_HIDDEN")
+    exports = frozenset(
+        x.name
+        for x in named
+        if x["st_info"]["bind"] != "STB_LOCAL" or x["st_other"]["visibility"] == "STV_HIDDEN"
+    )
     return Image(base, bytes(data), symbols, exports, tuple(sections), {}, False, (), program.elfclass)

@@ -105,7 +105,9 @@ def _compile_llvm(artifact: Artifact) -> bytes:
 
     if artifact.other:
         return other_object(artifact.content, artifact.other, artifact.pic)
-    if platform.machine().lower() not in _X86_HOSTS and re.search(rb' asm (sideeffect )?"[^"]', artifact.content):
+    if platform.machine().lower() not in _X86_HOSTS and re.search(
+        rb' asm (sideeffect )?"[^"]', artifact.content
+    ):
         raise CannotRun("the LLVM IR has inline x86 assembly, which llvmlite assembles only on an x86 host")
     try:
         return llvm_object(artifact.content, artifact.pic or artifact.bits == 64)
