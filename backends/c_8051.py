@@ -12,18 +12,24 @@ from roundsmith.compiler.ir.core import POINTER, Block, BrokenIR, Function, Modu
 from roundsmith.compiler.passes.in_bytes import in_bytes
 from roundsmith.dsl.diagnostics import bad_input
 
-_INTERNAL_BYTES = 56
+_INTERNAL_BYTES = 44
 """Of 128. The rest is for registers, the stack, sdcc's own variables and the caller."""
 _ADDRESS_SPACE = 1 << 16
-_LEAST_BYTES_AN_OPERATION = 5
-_STACK_OF_AN_EXPORT, _STACK_OF_A_CALL = 32, 2
+_LEAST_BYTES_AN_OPERATION = 9
+_STACK_OF_AN_EXPORT, _STACK_OF_A_CALL = 10, 2
+"""An export also saves registers, and the last call may go on into a helper and sdcc's library."""
 _RESULT_BYTES = 4
 _SIGNS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "mod": "%", "and": "&", "or": "|", "xor": "^"}
 _SIGNS |= {"shl": "<<", "shr": ">>", "eq": "==", "lt": "<"}
 
 
 def stack_of_8051(module: Module) -> int:
-    return _STACK_OF_AN_EXPORT + _STACK_OF_A_CALL * len(module.functions)
+    depths: dict[str, int] = {}
+    for function in callees_first(module):
+        callees = (op.attr[0] for op in function.body.walk() if op.opcode == "call")
+        depths[function.name] = _STACK_OF_A_CALL + max(map(depths.__getitem__, callees), default=0)
+    exports = (function for function in module.functions.values() if function.is_exported)
+    return _STACK_OF_AN_EXPORT + max(depths[f.name] + 2 * len(f.body.parameters) for f in exports)
 
 
 def emit_8051(module: Module, api: Interface) -> bytes:
@@ -67,7 +73,8 @@ class _File:
         pool: dict[int, list[Variable]] = {}
         self.frames: dict[str, Frame] = {}
         self.buffers: dict[tuple[str, str], int] = {}
-        ends: dict[str, int] = {}
+        self.ends = ends = dict[str, int]()
+        """How much of the room for arrays each function reaches."""
         for function in callees_first(module):
             callees = [op.attr[0] for op in function.body.walk() if op.opcode == "call"]
             taken = reduce(or_, (self.frames[name].end for name in callees), Counter[int]())
@@ -116,9 +123,10 @@ class _Writer:
         lines = [f"(void){argument.name};" for argument in row.arguments]
         lines += [f"{self._name(op)} = {text};" for op, text in pairs if op in self.frame.homes]
         result = self.file.names[self.file.results[0]]
+        outside = 1 + self.file.bytes_in["__xdata"] + self.file.ends[function.name]
         returned = {"void": "", "status": "return -(int)result;", "flag": "return result;"}[row.result]
         lines = [*["uint8_t result;"] * bool(returned), *lines, f"{inner}();"]
-        lines += [*[f"result = {result} & 1;"] * bool(returned), "rs_clear();", returned]
+        lines += [*[f"result = {result} & 1;"] * bool(returned), f"rs_clear({outside}u);", returned]
         entry = [f"{api.declaration(function.name)} {{", *(f"    {line}" for line in lines if line), "}"]
         return "\n".join([f"static void {inner}(void) {{", *self.lines, "}", "", *entry])
 
@@ -173,13 +181,20 @@ class _Writer:
             elif op.opcode == "join":
                 for number, byte in enumerate(op.args):
                     self._line(f"{self._byte_of(op, number)} = {self._name(byte)};")
-            elif op.opcode in ("add", "sub") and op.bits > 8 and op.args[1].opcode == "const":
-                # sdcc would step a small constant by jumping on each carry.
+            elif op.opcode in _SIGNS and op not in self.frame.inline and self._is_staged(op):
                 self._line(f"rs_step = {self._name(op.args[1])};")
-                step = f"{_SIGNS[op.opcode]} (uint{op.bits}_t)rs_step"
+                step = f"{_SIGNS[op.opcode]} (uint{max(op.bits, op.args[1].bits)}_t)rs_step"
                 self._line(f"{self._name(op)} = {self._name(op.args[0])} {step};")
             elif op.opcode not in ("byte", "result") and op not in self.frame.inline:
                 self._line(f"{self._name(op)} = {self._expression(op)};")
+
+    def _is_staged(self, op: Op) -> bool:
+        """sdcc steps a constant with a jump on each carry, and gives two external words room of their own."""
+        if op.opcode in ("add", "sub") and op.bits > 8 and op.args[1].opcode == "const":
+            return True
+        homes = (self.frame.homes.get(self.frame.owner(arg)) for arg in op.args if arg.bits > 8)
+        is_external = [self.file.spaces[home] == "__xdata" for home in homes if home]
+        return 32 in (op.bits, op.args[1].bits) and op.args[1].opcode != "const" and any(is_external)
 
     def _call(self, op: Op, results: Sequence[Op]) -> None:
         file, name = self.file, op.attr[0]
@@ -219,7 +234,8 @@ class _Writer:
 
     def _place(self, op: Op) -> str:
         (region, offset, scale, size), base = op.access, op.args[0]
-        space = "__code" if region in self.file.module.tables else "__xdata"
+        # sdcc 4.2 would hand a stored byte on past a store with an index, which may have changed it.
+        space = "__code" if region in self.file.module.tables else "volatile __xdata"
         terms = [
             self._array(base) if base.opcode == "address" else self._name(base),
             *[_step(offset, base)] * bool(offset),

@@ -17,14 +17,11 @@ SMALL_STACK_BYTES = SMALL_GAP + SMALL_MARGIN + 128
 CLEARER = "clear_stack"
 SCRATCH = {
     "aarch64": [*(f"x{n}" for n in range(18)), *(f"q{n}" for n in (*range(8), *range(16, 32)))],
-    "arm": ["r0", "r1", "r2", "r3", "r12"],
+    "arm": ["r0", "r1", "r2", "r3", "r12", "lr"],
     "riscv": [f"x{n}" for n in (5, 6, 7, *range(10, 18), *range(28, 32))],
 }
 """The registers that a function need not keep, off x86."""
-_ZEROINGS = {
-    ("aarch64", "x"): "mov {0}, #0", ("aarch64", "q"): "movi {0}.2d, #0", ("arm", "r"): "movs {0}, #0",
-    ("riscv", "x"): "li {0}, 0",
-}  # fmt: skip
+_ZEROINGS = {"aarch64": "mov {0}, #0", "arm": "movs {0}, #0", "riscv": "li {0}, 0"}
 
 
 class Zeroing(NamedTuple):
@@ -60,8 +57,8 @@ def of_avx512(bits: int = 64) -> Zeroing:
 
 def scratch(family: str) -> Zeroing:
     names = [name.replace("q", "v") for name in SCRATCH[family]]
-    pairs = zip(SCRATCH[family], names, strict=True)
-    return Zeroing([_ZEROINGS[family, own[0]].format(name) for own, name in pairs], names)
+    lines = [f"movi {name}.2d, #0" if name[0] == "v" else _ZEROINGS[family].format(name) for name in names]
+    return Zeroing(lines, names)
 
 
 def in_c(zeroing: Zeroing, end: str = ";") -> str:

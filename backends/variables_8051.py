@@ -73,7 +73,13 @@ class Frame:
         for op in (op for op in block.ops if op.bits == 8 and op in here and self._uses[op] == 1):
             is_changing = op.opcode == "load" and op.access.region not in self._module.tables
             depth = 1 + max((depths[arg] for arg in op.args), default=0)
-            if op.opcode not in ("byte", "result") and not is_changing and depth <= _DEEPEST_EXPRESSION:
+            is_wide = op.opcode == "lt" and op.args[1].bits > 8 and op.args[1].opcode != "const"
+            if (
+                op.opcode not in ("byte", "result")
+                and not is_changing
+                and not is_wide
+                and depth <= _DEEPEST_EXPRESSION
+            ):
                 self.inline.add(op)
                 depths[op] = depth
 

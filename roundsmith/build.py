@@ -35,6 +35,7 @@ from roundsmith.compiler.machines import Machine
 from roundsmith.compiler.machines.target import Target
 from roundsmith.compiler.passes.barriers import with_barriers
 from roundsmith.compiler.passes.dead_code import keep_only
+from roundsmith.compiler.passes.shared_loops import share_loops
 from roundsmith.compiler.schedule.decisions import Decisions, parse_decisions
 from roundsmith.compiler.schedule.heuristics.builtin import DEFAULT
 from roundsmith.compiler.schedule.heuristics.loader import load_heuristic
@@ -244,6 +245,8 @@ def _part(
             with_barriers(module, function, secrets)
     if options.constant_time and leaks:
         refuse_leaks(leaks, leaks_in_ir(module, layout, machine, secret_state))
+    if not compiled and (is_for_size or machine.bits == 8):
+        share_loops(module)
     layout = replace(layout, alignment=1) if machine.bits == 8 else layout
     return Part(machine, platform, module, layout, compiled, leaks, why_scalar, costs)
 

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from roundsmith.compiler.driver.stages import Legal
 from roundsmith.compiler.ir.core import Module
 from roundsmith.compiler.ir.loops import executed
+from roundsmith.compiler.passes.in_bytes import in_bytes
 
 _LONGEST_UNROLLED = (16, 100, 600)
-_BYTES_AN_OPERATION = 4
+_BYTES_AN_OPERATION, _BYTES_A_NARROW_OPERATION = 4, 12
 FOR_SIZE, FOR_SPEED = 0.15, 1.0
 """How much time counts beside size. For size, code must be twice as quick to be a tenth larger."""
 
@@ -18,12 +19,14 @@ def best_limit(make: Callable[[int], Legal], weight_of_time: float) -> tuple[int
     def cost(made: Legal) -> float:
         exports = (function for function in made.module.functions.values() if function.is_exported)
         time = sum(executed(function.body, made.module.functions) for function in exports)
-        return float(estimated_bytes(made.module) * time**weight_of_time)
+        is_narrow = made.costs.machine.bits == 8
+        size = _bytes(in_bytes(made.module), _BYTES_A_NARROW_OPERATION) if is_narrow else _bytes(made.module)
+        return float(size * time**weight_of_time)
 
     return min(((limit, make(limit)) for limit in _LONGEST_UNROLLED), key=lambda pair: cost(pair[1]))
 
 
-def estimated_bytes(module: Module) -> int:
+def _bytes(module: Module, an_operation: int = _BYTES_AN_OPERATION) -> int:
     ops = (op for function in module.functions.values() for op in function.body.walk())
-    code = _BYTES_AN_OPERATION * sum(op.opcode != "result" for op in ops)
+    code = an_operation * sum(op.opcode not in ("result", "byte") for op in ops)
     return code + sum(table.size * len(table.values) for table in module.tables.values())

@@ -6,7 +6,7 @@ and `byte` takes its result apart. A call's results are taken with `result`.
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
 
 from roundsmith.compiler.ir.builder import Builder, parameter
 from roundsmith.compiler.ir.core import INDEX, NOTHING, POINTER, WIDE, Access, Block, Function, Module, Op
@@ -212,7 +212,12 @@ class _Splitter:
                 count = count if op.opcode in _FROM_BELOW else max(map(_width, op.args))
                 words = tuple(self._word(each, count) for each in args)
                 return self._bytes(b.pure(op.opcode, 8 * max(1, count + (count == 3)), words))
-            case "eq" | "lt":
+            case "eq":
+                pairs = [pair for pair in zip(*args, strict=True) if pair[0] is not pair[1]]
+                if len(pairs) != 1:
+                    pairs = [(reduce(b.or_, (b.xor(*pair) for pair in pairs), self.zero), self.zero)]
+                return [b.pure("eq", 8, pairs[0], (), 1)]
+            case "lt":
                 return [b.pure(op.opcode, 8, tuple(map(self._word, args)), (), 1)]
             case "field":
                 return self._window(args[0], *op.attr)

@@ -7,7 +7,7 @@ from roundsmith.dsl.diagnostics import InputError
 from roundsmith.errors import KernelFault
 from roundsmith.measure.workload import Workload
 from roundsmith.options import Options, machines_of
-from roundsmith.run.engines.script import Return, Script, Work
+from roundsmith.run.engines.script import Call, Return, Script, Work
 from roundsmith.run.other_cpus import load_other
 from roundsmith.tables import aligned
 from roundsmith.wording import NOT_CONSTANT_TIME
@@ -65,6 +65,9 @@ def budget_of(spec: Spec, options: Options, decrypts: bool = False) -> Budget:
     (outcome,) = kernel.run([Script(steps)], _SECONDS)
     if outcome.crash:
         raise KernelFault(f"a call {outcome.crash.cause}")
+    for step, result in zip(steps, outcome.results, strict=True):
+        if isinstance(step, Call) and isinstance(result, Return) and step.status not in (None, result.value):
+            raise KernelFault(f"{step.symbol} returns {result.value}")
     works = [each.work for each in outcome.results if isinstance(each, Return) and each.work]
     stack, ekey = max(work.stack_bytes for work in works), artifact.ekey_bytes * bool(setup)
     return Budget(

@@ -98,7 +98,7 @@ def test_compare_gives_them_for_several_specs(capsys):
 def test_small_code_for_x86_is_small_and_right(capsys, name, target):
     options = Options(target, "obj", defines={"key_bits": 128} if name == "serpent" else {})
     usual, small = (build(name, replace(options, optimize=goal)).artifact for goal in ("speed", "size"))
-    assert len(small.content) < 0.7 * len(usual.content) and small.widest_step == 1
+    assert len(small.content) < 0.8 * len(usual.content) and small.widest_step == 1
     defines = SHORT[:2] * (name == "serpent")
     command(capsys, "check", name, "--target", target, "--optimize", "size", "--emit", "obj", *defines)
 

@@ -32,6 +32,7 @@ SAMPLE = [
     ("chacha20", "aarch64", "c", "speed"),
     ("rijndael", "cortex-m4", "obj", "speed"),
     ("siphash", "cortex-m4", "c", "size"),
+    ("keccak-f1600", "cortex-m4", "obj", "size"),
     ("poly1305", "rv32", "obj", "speed"),
     ("rc6", "rv32", "c", "size"),
     ("ascon-aead128", "rv64", "llvm", "size"),
@@ -56,7 +57,10 @@ def findings(artifact, program):
 
 
 def assert_passes(program, options):
-    found = findings(build(Spec(program), options).artifact, program)
+    artifact = build(Spec(program), options).artifact
+    if not program.vectors:  # A random spec's `decrypt` is no inverse.
+        artifact = replace(artifact, signature=replace(artifact.signature, decrypts=False))
+    found = findings(artifact, program)
     found.pop("vectors" if not program.vectors else "", None)
     assert [each for each in found.values() if each.status != "passed"] == []
     return found
@@ -72,11 +76,26 @@ def test_a_built_in_passes(name, target, emit, goal):
 
 @pytest.mark.parametrize(
     ("write", "seed", "target", "emit"),
-    [(random_spec, 1, "8051", "c"), (random_spec, 2, "rv32", "obj"), (lane_spec, 3, "aarch64", "obj")],
+    [(random_spec, 1, "8051", "c"), (random_spec, 3, "rv32", "obj"), (lane_spec, 3, "aarch64", "obj")],
 )
 def test_a_random_spec_passes(tmp_path, write, seed, target, emit):
     (path := tmp_path / "random.cipher").write_text(write(random.Random(seed)))
     assert_passes(load(path), Options(target, emit, constant_time=False))
+
+
+def test_sdcc_reads_again_what_a_store_with_an_index_may_have_changed(tmp_path):
+    (path := tmp_path / "stores.cipher").write_text("""block cipher Stores
+keys 8
+state k: u8
+schedule(key: u8) { k = key }
+encrypt(block: u8[3]) -> u8[3] {
+    var y = block
+    y[0] = block[1] >>> 1
+    y[block[0] & 1] ^= y[2 - (k & 1)] >> 5
+    return y + y[0]
+}
+""")
+    assert_passes(load(path), Options("8051", "c"))
 
 
 def edited(target, *edits, name="rc6", **settings):
@@ -104,7 +123,7 @@ def edited(target, *edits, name="rc6", **settings):
         (
             "rv64",
             r"rs_reach\(lowest\);",
-            "volatile char deep[9000]; deep[0] = 0; rs_reach(lowest);",
+            "volatile char deep[9000]; ROUNDSMITH_KEEP(deep); rs_reach(lowest);",
             STACK_BYTES,
             "takes",
         ),

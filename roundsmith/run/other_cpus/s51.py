@@ -65,7 +65,7 @@ class Kernel8051:
                 (folder / file).write_bytes(content)
             flags = ["sdcc", "-mmcs51", "--iram-size", "128", *["--opt-code-size"] * artifact.is_for_size]
             _tool([*flags, "-c", "kernel.c"], folder)
-            _tool([*flags, "driver.c", "kernel.rel"], folder)
+            _tool([*flags, "--stack-size", str(artifact.stack_bytes), "driver.c", "kernel.rel"], folder)
             self._program = (folder / "driver.ihx").read_bytes()
             whole, driver, kernel = (
                 (folder / x).read_text("latin-1") for x in ("driver.map", "driver.rel", "kernel.rel")
@@ -143,7 +143,7 @@ class Kernel8051:
             yield from _set(
                 _COMMAND, bytes([_COPY if isinstance(step, Copy) else self._numbers[step.symbol]])
             )
-            yield from ("run", "run", "state", *_dump(_RESULT, 2))
+            yield from ("run", "state", "run", "state", *_dump(_RESULT, 2))
 
 
 def _set(address: int, data: bytes) -> Iterator[str]:
@@ -169,7 +169,8 @@ def _result(step: Step, said: str, idle: int) -> Contents | Return | None:
     data = bytes.fromhex("".join(rows))
     if isinstance(step, Read):
         return Contents(data[: step.buffer.size])
-    cycles = int(re.findall(r"Simulated (\d+) ticks", said)[-1]) // _CLOCKS_A_CYCLE
+    before, after = map(int, re.findall(r"Total time.*\((\d+) clks", said))
+    cycles = (after - before) // _CLOCKS_A_CYCLE
     return Return(
         signed(int.from_bytes(data[:2], "little"), 16),
         work=Work(None, cycles, _deepest(said) - idle + 2, cycles),
