@@ -42,7 +42,7 @@ static ROUNDSMITH_APART void rs_reach(uintptr_t *lowest) {
 
 static ROUNDSMITH_APART void rs_clear_stack(uintptr_t lowest) {
 #if defined(__GNUC__)
-#if defined(__SSE2__)
+#if defined(__SSE2__) || defined(__aarch64__)
     typedef uint64_t unit __attribute__((vector_size(16), aligned(4)));
 #else
     typedef uintptr_t unit;
@@ -141,12 +141,55 @@ static inline __attribute__((always_inline)) void rs_clear_registers(void) {
 #endif
     ROUNDSMITH_CLEAR_GENERAL;
 }
+#elif defined(__GNUC__) && defined(__aarch64__) && defined(__ARM_NEON)
+static ROUNDSMITH_APART void rs_clear_registers(void) {
+    __asm__ volatile( \
+    "mov x0, #0\n" "mov x1, #0\n" "mov x2, #0\n" \
+    "mov x3, #0\n" "mov x4, #0\n" "mov x5, #0\n" \
+    "mov x6, #0\n" "mov x7, #0\n" "mov x8, #0\n" \
+    "mov x9, #0\n" "mov x10, #0\n" "mov x11, #0\n" \
+    "mov x12, #0\n" "mov x13, #0\n" "mov x14, #0\n" \
+    "mov x15, #0\n" "mov x16, #0\n" "mov x17, #0\n" \
+    "movi v0.2d, #0\n" "movi v1.2d, #0\n" "movi v2.2d, #0\n" \
+    "movi v3.2d, #0\n" "movi v4.2d, #0\n" "movi v5.2d, #0\n" \
+    "movi v6.2d, #0\n" "movi v7.2d, #0\n" "movi v16.2d, #0\n" \
+    "movi v17.2d, #0\n" "movi v18.2d, #0\n" "movi v19.2d, #0\n" \
+    "movi v20.2d, #0\n" "movi v21.2d, #0\n" "movi v22.2d, #0\n" \
+    "movi v23.2d, #0\n" "movi v24.2d, #0\n" "movi v25.2d, #0\n" \
+    "movi v26.2d, #0\n" "movi v27.2d, #0\n" "movi v28.2d, #0\n" \
+    "movi v29.2d, #0\n" "movi v30.2d, #0\n" "movi v31.2d, #0\n" \
+    ::: "x0", "x1", "x2", "x3", "x4", "x5", "x6", "x7", "x8", \
+    "x9", "x10", "x11", "x12", "x13", "x14", "x15", "x16", "x17", "v0", \
+    "v1", "v2", "v3", "v4", "v5", "v6", "v7", "v16", "v17", "v18", \
+    "v19", "v20", "v21", "v22", "v23", "v24", "v25", "v26", "v27", "v28", \
+    "v29", "v30", "v31", \
+    "cc", "memory");
+#if defined(__linux__) && !defined(__ANDROID__)
+    /* Other systems reserve it. */
+    __asm__ volatile("mov x18, #0" ::: "x18");
+#endif
+}
+#elif defined(__GNUC__) && (defined(__thumb2__) || (defined(__arm__) && !defined(__thumb__)))
+static ROUNDSMITH_APART void rs_clear_registers(void) {
+    __asm__ volatile( \
+    "movs r0, #0\n" "movs r1, #0\n" "movs r2, #0\n" \
+    "movs r3, #0\n" "movs r12, #0\n" "movs lr, #0\n" \
+    ::: "r0", "r1", "r2", "r3", "r12", "lr", \
+    "cc", "memory");
+}
+#elif defined(__GNUC__) && defined(__riscv) && !defined(__riscv_32e)
+static ROUNDSMITH_APART void rs_clear_registers(void) {
+    __asm__ volatile( \
+    "li x5, 0\n" "li x6, 0\n" "li x7, 0\n" \
+    "li x10, 0\n" "li x11, 0\n" "li x12, 0\n" \
+    "li x13, 0\n" "li x14, 0\n" "li x15, 0\n" \
+    "li x16, 0\n" "li x17, 0\n" "li x28, 0\n" \
+    "li x29, 0\n" "li x30, 0\n" "li x31, 0\n" \
+    ::: "x5", "x6", "x7", "x10", "x11", "x12", "x13", "x14", "x15", \
+    "x16", "x17", "x28", "x29", "x30", "x31", \
+    "cc", "memory");
+}
 #else
-#if defined(__has_attribute) && (defined(__aarch64__) || (defined(__arm__) && !defined(__clang__)))
-#if __has_attribute(zero_call_used_regs)
-__attribute__((zero_call_used_regs("all")))
-#endif
-#endif
 static ROUNDSMITH_APART void rs_clear_registers(void) {
     volatile unsigned char kept[1];
     ROUNDSMITH_KEEP(kept);

@@ -22,9 +22,9 @@ entry:
   %".3" = alloca i8
   call void asm sideeffect "", "r,~{memory}"(ptr %".3")
   %".5" = ptrtoint ptr %".3" to i32
-  %".6" = icmp ugt i32 %".5", %".1"
-  %".7" = sub i32 %".5", %".1"
-  %".8" = select  i1 %".6", i32 %".7", i32 0
+  %".6" = sub i32 %".5", %".1"
+  %".7" = icmp ugt i32 %".5", %".1"
+  %".8" = select  i1 %".7", i32 %".6", i32 0
   %".9" = add i32 %".8", 512
   %".10" = and i32 %".9", -16
   %".11" = alloca i8, i32 %".10"

@@ -22,6 +22,7 @@ from roundsmith.compiler.lookups.sliced import LANE, Planes, Slicer, ones_by
 _GATES_WORTH_A_CALL, _MOST_INLINED_GATES = 24, {False: 90, True: 150}
 _ROOM_FOR_GATES = {False: 2400, True: 8000}
 """In all kernels, on words and on vectors. Past that, even a small circuit is called."""
+_ROOM_IF_SERIAL = 10_000
 _MOST_ENTRIES, _MOST_GATES = 1 << 13, 3000
 _MOST_SPREAD_BYTES = 640
 _MOVES = ("field", "bswap", "funnel")
@@ -35,7 +36,7 @@ class BitSlicer(Slicer):
         # Where instructions run one at a time, nothing hides the saves and moves around a call.
         is_serial = self.costs.machine.issue_width == 1
         self.most_inlined = _MOST_INLINED_GATES[is_serial]
-        self.room = _ROOM_FOR_GATES[self.bits >= ROW or is_serial] / how.kernels
+        self.room = (_ROOM_IF_SERIAL if is_serial else _ROOM_FOR_GATES[self.bits >= ROW]) / how.kernels
         self.gates = Gates(self.b, self.bits)
         self.math = LaneArithmetic(self.b, self.costs.target, LANE, self.bits) if self.bits > LANE else None
         self.loads: dict[object, list[Op]] = defaultdict(list)

@@ -105,7 +105,7 @@ class _Caller(Copier):
 
     def visit(self, op: Op) -> Op:
         if op.opcode == "result" and op.args[0] in self.loops:
-            return self.results[op.args[0]][op.attr[0]]
+            return self.results[op.args[0]][int(op.attr[0])]
         if op not in self.loops:
             return super().visit(op)
         b, buffer = self.b, self._room(op)
