@@ -13,6 +13,8 @@ Emit = Literal["nasm", "c", "llvm", "peachpy", "obj"]
 Visibility = Literal["default", "hidden"]
 Abi = Literal["sysv", "win64"]
 SUFFIXES: dict[Emit, str] = {"nasm": ".asm", "c": ".c", "llvm": ".ll", "peachpy": ".py", "obj": ".o"}
+OBJECT_MARK = "Roundsmith.object"
+"""A symbol of each object that LLVM makes for us, by which a later build knows that it may replace it."""
 
 
 @dataclass(frozen=True)

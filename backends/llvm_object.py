@@ -4,6 +4,7 @@ import re
 
 from llvmlite import binding
 
+from roundsmith.backends.artifact import OBJECT_MARK
 from roundsmith.compiler.machines.architectures import OtherCpu
 
 
@@ -30,4 +31,5 @@ def other_object(text: bytes, cpu: OtherCpu, is_pic: bool) -> bytes:
             "features": f"{own.llvm_features},+f,+d",
             "abiname": "lp64d" if own.bits == 64 else "ilp32d",
         }
-    return llvm_object(text, is_pic or own.bits == 64, **settings)
+    marked = text + f'@"{OBJECT_MARK}" = internal constant [0 x i8] zeroinitializer\n'.encode()
+    return llvm_object(marked, is_pic or own.bits == 64, **settings)

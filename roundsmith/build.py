@@ -163,7 +163,7 @@ def _portable_ir(program: Program, target: Target, options: Options, observe: Ob
     """For a compiler that selects, orders and allocates by itself."""
     has_room = target.machine.is_wide and target.bits == 64
     word_bits = 64 if options.emit == "c" and not target.machine.other else max(INDEX, target.bits)
-    blocks = options.interleave or (Costs(target).copies_of if has_room else 1)
+    blocks = options.blocks or (Costs(target).copies_of if has_room else 1)
     return _ir(partial(legal_ir, program, target, word_bits, False, blocks=blocks), target, options, observe)
 
 
@@ -224,12 +224,11 @@ def _part(
     platform = replace(platforms.get(machine) or platform_of_machine(machine), is_for_size=is_for_size)
     if options.emit in _FROM_MACHINE_CODE and not machine.other:
         target, is_tuned = target_of(machine, options), options.tuning and options.scheduler is None
-        decisions = saved_decisions(spec, machine) if is_tuned and not is_for_size else None
+        decisions = saved_decisions(spec, machine) if is_tuned else None
         module, layout, why_scalar, secret_state, costs = x86_ir(spec.program, target, options, observe)
         require_room(module)
         keep_only(module, options.only)
-        blocks = 1 if is_for_size else options.interleave
-        preferences = Preferences(make_heuristic, blocks, decisions, options.scheduler is None)
+        preferences = Preferences(make_heuristic, options.blocks, decisions, options.scheduler is None)
         compiled = compile_x86(module, target, preferences)
         if observe:
             observe("interleave", compiled.module)

@@ -46,6 +46,11 @@ class Options:
     visibility: Visibility = "default"
     optimize: Literal["speed", "size"] = "speed"
 
+    @property
+    def blocks(self) -> int | None:
+        """At a time, unless the compiler is to choose."""
+        return 1 if self.optimize == "size" else self.interleave
+
 
 def target_of(machine: Machine, options: Options) -> X86:
     require_x86(machine, "this")

@@ -6,6 +6,7 @@ import zlib
 from pathlib import Path
 from typing import Literal
 
+from roundsmith.backends.artifact import OBJECT_MARK
 from roundsmith.dsl.text_files import text_of
 
 Product = Literal["kernel or header", "tuning file", "report page", "plot", "vector file"]
@@ -19,6 +20,7 @@ _TEXT_STARTS: dict[Product, str] = {
 }
 _OBJECT = rb"(?s)\x7fELF.*\0\.text\0\.rodata\0\.symtab\0\.strtab\0\.rela?\.text\0\.note\.GNU-stack\0"
 """No assembler names its sections in this order."""
+_OBJECT_OF_LLVM = rb"(?s)(\x7fELF|\xcf\xfa\xed\xfe).*" + re.escape(OBJECT_MARK.encode()) + rb"\0"
 _CAPTIONS = (b"cycles a byte, with key setup", b"Bars: geometric mean. Dots: ciphers.")
 _PICTURE = rb"(?s)\x89PNG.{8}IHDR\0\0(\x05\x14\0\0\x03\x0c|\x04\x92).{,200}Matplotlib.{,200}pHYs\0\0\x13\xfe"
 """The sizes of our two plots, at our 130 dots an inch."""
@@ -34,7 +36,7 @@ def is_ours(path: Path, product: Product) -> bool:
         words = _words_of_pdf(content) if content.startswith(b"%PDF") else content
         is_drawn = b"Matplotlib" in content and any(caption in words for caption in _CAPTIONS)
         return is_drawn or bool(re.match(_PICTURE, content))
-    if product == "kernel or header" and re.match(_OBJECT, content):
+    if product == "kernel or header" and any(re.match(each, content) for each in (_OBJECT, _OBJECT_OF_LLVM)):
         return True
     return product in _TEXT_STARTS and bool(re.match(_TEXT_STARTS[product], text_of(content[:_HEAD])))
 

@@ -151,7 +151,7 @@ def _outcome_of(trial: Trial) -> Outcome:
     made, start = list[tuple[Graph, list[Step]]](), time.thread_time()
     preferences = Preferences(
         lambda: _Watched(**vars(make()), registers=trial.setting.registers, made=made),
-        trial.setting.options.interleave,
+        trial.setting.options.blocks,
     )
     built = ground.built.rescheduled(preferences)
     artifact, compiled, seconds = built.artifact, built.compiled, time.thread_time() - start

@@ -115,7 +115,7 @@ def tune(
         keep_only(module, options.only)
         timed = _timed_calls(module, Exports(spec.program.signature)) if measure else {}
         more_widths = dict.fromkeys(timed, _MEASURED_WIDTHS)
-        plans = list(plans_of(module, target, options.interleave, saved, more_widths))
+        plans = list(plans_of(module, target, options.blocks, saved, more_widths))
         loops = [(plan, *loop) for plan in plans for loop in plan.loops() if is_searched(loop[0])]
         whole = sum(_weight(kernel) for _, kernel, _ in loops)
         plain = replace(options, scheduler=None)

@@ -32,8 +32,6 @@ def _use(spec: Spec, part: Part, options: Options) -> str:
     name = f"the built-in {path.name}" if path.parent == BUILTIN_FOLDER else str(path)
     if not part.compiled:
         return f"{name} not used: with --emit {options.emit}, another compiler orders the code"
-    if options.optimize == "size":
-        return f"{name} not used: --optimize size sets it aside"
     if not options.tuning or options.scheduler is not None:
         return f"{name} not used: {'--scheduler' if options.tuning else '--no-tuning'} sets it aside"
     with compiling():

@@ -109,6 +109,22 @@ def test_build_writes_c_by_default(capsys, tmp_path):
     assert (tmp_path / "rc6.c").exists()
 
 
+@pytest.mark.parametrize(
+    "target",
+    [
+        "cortex-m4 --triple thumbv7em-none-eabihf",
+        "rv64 --triple riscv64-linux-gnu",
+        "aarch64 --triple arm64-apple-macos",
+    ],
+)
+def test_a_second_build_replaces_the_object(capsys, tmp_path, target):
+    words, made = ["build", "rc6", "--emit", "obj", "-o", str(tmp_path), "--target", *target.split()], []
+    for rounds in ("rounds=2", "rounds=3"):
+        command(capsys, *words, *SHORT[:2], "-D", rounds)
+        made.append((tmp_path / "rc6.o").read_bytes())
+    assert made[0] != made[1]
+
+
 def test_an_object_for_macos_is_mach_o():
     options = Options(
         "aarch64,aarch64+crypto", "obj", defines={"key_bits": 128, "rounds": 2}, triple="arm64-apple-macos"
