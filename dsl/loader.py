@@ -1,6 +1,7 @@
 """Finds a spec, with its imports and the standard library, and checks it."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from roundsmith.dsl import library, limits, syntax
@@ -119,7 +120,8 @@ class _Loader:
 
     def check(self, file: syntax.File, stem: str, defines: Defines) -> Program:
         with limits.deep_recursion(Place(file.source, 1, 1)):
-            return ProgramChecker(Context(self._find, SpecParam), file, defines).check(stem)
+            program = ProgramChecker(Context(self._find, SpecParam), file, defines).check(stem)
+        return replace(program, sources=tuple(self._files))
 
     def _find(self, name: str, place: Place | None) -> syntax.File:
         return self.parse(self._path(name, place) if place else locate(name))

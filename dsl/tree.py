@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from roundsmith.dsl.diagnostics import Place
@@ -277,6 +278,8 @@ class Program(Frozen):
     """Each int param that has one value for all key lengths."""
     padding: Padding | None = None
     """Of a hash whose `digest` does not take the last piece."""
+    sources: tuple[Path, ...] = ()
+    """The files that were read for it, but for the standard library."""
 
 
 Node = Expr | Statement | Target

@@ -50,6 +50,6 @@ def for_another_compiler(
 
 
 def small_stack_bytes(module: Module, platform: Platform) -> int:
-    if platform.bits == 16:
+    if platform.other and platform.other.is_8051:
         return stack_of_8051(module)
     return max(estimated_depths(module).values()) + clearing.SMALL_STACK_BYTES

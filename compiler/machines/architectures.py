@@ -46,3 +46,7 @@ class OtherCpu:
     @property
     def is_small(self) -> bool:
         return self.architecture != AARCH64
+
+    @property
+    def is_8051(self) -> bool:
+        return self.architecture == MCS51

@@ -60,6 +60,11 @@ class MonteCarloVector(Vector):
         plaintext = xor(answer, inputs[-2].tobytes()) if self.iv else answer
         return Vector(self.origin, plaintext, inputs[-1].tobytes(), key)
 
+    def results(self, functions: Functions) -> bytes:
+        """Of each step of a block cipher's first chain."""
+        outputs = self._chain(functions, State(functions.artifact), self.key, self.plaintext)[1]
+        return bytes(outputs[1:].tobytes())
+
     def _chain(self, functions: Functions, state: State, key: bytes, start: bytes) -> tuple[Any, Any]:
         """What the cipher is given in each step, and each step's result. Row 0 has the IV."""
         given = Bytes(key, "key")

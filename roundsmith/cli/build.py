@@ -13,6 +13,7 @@ from roundsmith.analyze.ways import cost_notes
 from roundsmith.backends.artifact import SUFFIXES, Visibility
 from roundsmith.check.soundness import require_sound
 from roundsmith.cli.arguments import option
+from roundsmith.cli.depfile import inputs_of, make_rule
 from roundsmith.cli.files import write_files
 from roundsmith.cli.options import SpecArgument, with_build_options, with_emit
 from roundsmith.compiler.driver.passes import Observer
@@ -39,6 +40,9 @@ def build(
     visibility: Annotated[
         str, option("default|hidden", "Whether a shared library exports the functions.")
     ] = "default",
+    depfile: Annotated[
+        str | None, option("FILE", "Also write a rule for Make or Ninja, with the files that were read.")
+    ] = None,
     dump: Annotated[str | None, option("PASS", "Print the IR after this pass.")] = None,
 ) -> None:
     options = replace(with_emit(options, emit), triple=triple, visibility=cast(Visibility, visibility))
@@ -47,7 +51,14 @@ def build(
     require_sound(loaded)
     built = builder.build(loaded, options, None if dump is None else _printer(dump))
     files = {Path(folder, name): content for name, content in built.artifact.files.items()}
-    write_files(files, "kernel or header")
+    rule = {}
+    if depfile is not None:
+        if not Path(depfile).name or os.path.abspath(depfile) in map(os.path.abspath, files):
+            raise bad_input(
+                f"--depfile {depfile}", "this needs a file of its own", "name one, such as kernel.d"
+            )
+        rule = {Path(depfile): make_rule(list(files), inputs_of(loaded, built))}
+    write_files(files | rule, "kernel or header")
     line = f"wrote {' and '.join(map(str, files))}; {tuning_use(loaded, built)}"
     print(line, *cost_notes(loaded, built), sep="\n", file=sys.stderr if dump else sys.stdout)
 

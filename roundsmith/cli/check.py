@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
+from random import Random
 from typing import Annotated
 
 import typer
@@ -23,6 +26,7 @@ from roundsmith.check.model import NO_VECTORS, remembering
 from roundsmith.check.monte_carlo import MonteCarloVector
 from roundsmith.check.round_trip import ROUND_TRIP, compiled_round_trip
 from roundsmith.check.soundness import check_other_vectors
+from roundsmith.check.submissions import MOST_COUNT, Job, require_format, submission_vectors
 from roundsmith.cli.arguments import flag, option
 from roundsmith.cli.endings import NOT_RUN
 from roundsmith.cli.files import write_files
@@ -31,6 +35,7 @@ from roundsmith.dsl.diagnostics import InputError
 from roundsmith.dsl.signature import Model, Vector
 from roundsmith.handwritten import artifact_of_asm
 from roundsmith.options import Options, emits_for, machines_of, require_x86
+from roundsmith.run.resident.foreign import Functions
 from roundsmith.run.resident.host import host_functions, host_options
 from roundsmith.wording import counted
 
@@ -49,6 +54,12 @@ def check(
     write_vectors: Annotated[
         str | None, option("FILE", "Write vectors computed from the spec to a new file.")
     ] = None,
+    file_format: Annotated[
+        str | None, option("rsp|nessie|lwc", "For --write-vectors: a submission's whole sets.", "--format")
+    ] = None,
+    count: Annotated[
+        int | None, option("N", "For --write-vectors: how many; see the manual.", min=1, max=MOST_COUNT)
+    ] = None,
     seed: Annotated[int, option("N", "For the random inputs.")] = 0,
     verbose: Annotated[bool, flag("List the checks that pass too.", "-v", "--verbose")] = False,
 ) -> None:
@@ -60,8 +71,12 @@ def check(
     if write_vectors is not None and os.path.lexists(write_vectors or "."):
         fix = "name a new file"
         raise InputError(f"--write-vectors {write_vectors}: this exists, and is never replaced; {fix}")
+    if write_vectors is None and (file_format is not None or count):
+        raise InputError("--format and --count are for --write-vectors; add that, or leave them out")
     loaded = load_spec(spec, options)
     program = loaded.program
+    if file_format is not None:
+        require_format(file_format, program.signature)
     vectors, unrun = _vectors_from(files or (), loaded, options)
     if asm is None:
         artifacts = list(_built(loaded, options, named or _every_back_end(options)))
@@ -103,9 +118,16 @@ def check(
     if write_vectors is not None and status == 1:
         print(f"{write_vectors} is not written, since a check failed")
     elif write_vectors is not None:
-        text = computed_vectors(model, program.signature, program.params, seed)
+        if file_format is None:
+            text = computed_vectors(model, program.signature, program.params, seed, count)
+        else:
+            job = Job(
+                model, program.signature, cache(partial(_on_this_cpu, loaded, options)), count, Random(seed)
+            )
+            text = submission_vectors(file_format, job, program.params, seed)
         write_files({Path(write_vectors): text.encode()}, "vector file")
-        print(f"wrote {write_vectors}: {counted(text.count('COUNT ='), 'record')}, computed from the spec")
+        records = len(re.findall(r"^(COUNT =|Count =|Set \d)", text, re.M))
+        print(f"wrote {write_vectors}: {counted(records, 'record')}, computed from the spec")
     raise typer.Exit(status)
 
 
@@ -118,9 +140,13 @@ def _vectors_from(paths: Sequence[str], spec: Spec, options: Options) -> tuple[l
         unrun += sum(not skip.is_foreign for skip in read.skipped)
         print("\n    ".join(read.summary()), flush=True)
     if any(isinstance(vector, MonteCarloVector) for vector in vectors):
-        functions = host_functions(spec, host_options("native", options.defines, options.constant_time))
+        functions = _on_this_cpu(spec, options)
         vectors = [v.last_step(functions) if isinstance(v, MonteCarloVector) else v for v in vectors]
     return vectors, unrun
+
+
+def _on_this_cpu(spec: Spec, options: Options) -> Functions:
+    return host_functions(spec, host_options("native", options.defines, options.constant_time))
 
 
 def _with_many_blocks(

@@ -168,3 +168,53 @@ def test_position_independent_llvm_ir_may_have_tables(cli, toy):
     status, out, _ = cli("check toy.cipher --pic --emit llvm -v")
     assert status == 0
     assert "passed: position independence" in out
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("spec", "name", "published", "records"),
+    [
+        # The first answers of NIST's ECBVarKey128 and ECBVarTxt128.
+        (
+            "rijndael -D key_bits=128",
+            "rsp",
+            ["0edd33d3c621e546455bd8ba1418bec8", "3ad78e726c1ec02b7ebfe92b23d9ec34"],
+            128 + 128 + 2,
+        ),
+        # Set 1, vector 0 of NESSIE's file.
+        (
+            "serpent -D key_bits=256",
+            "nessie",
+            [" 100 times=739E0148971FD975B585EAFDBD659E2C", " 1000 times=BEFD00E0D6E27E56951DC6614440D286"],
+            7,
+        ),
+    ],
+)
+def test_a_submissions_vectors_are_the_published_ones(cli, spec, name, published, records):
+    command = f"check {spec} --target x86-64+aes --emit obj"
+    status, out, _ = cli(f"{command} --write-vectors sets.txt --format {name} --count 2")
+    assert status == 0 and f"wrote sets.txt: {records} records" in out
+    assert all(answer in Path("sets.txt").read_text() for answer in published)
+    status, out, _ = cli(f"{command} --vectors sets.txt")
+    assert status == 0 and int(re.search(r"vectors: (\d+) records", out)[1]) > records
+
+
+def test_the_lightweight_projects_file_has_every_length(cli):
+    command = "check ascon-aead128 --target x86-64 --emit obj"
+    assert cli(f"{command} --write-vectors kat.txt --format lwc --count 2").status == 0
+    assert Path("kat.txt").read_text().count("Count =") == 9
+    status, out, _ = cli(f"{command} --vectors kat.txt")
+    assert status == 0 and "vectors: 10 records" in out, out
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("--format rsp", "are for --write-vectors"),
+        ("--write-vectors a --format lwc", "ciphers with a tag"),
+        ("--write-vectors a --format kat", "use rsp, nessie, lwc"),
+    ],
+)
+def test_a_format_that_does_not_fit_is_refused(cli, toy, words, cause):
+    status, _, error = cli(f"check toy.cipher {words}")
+    assert status == 2 and cause in error

@@ -20,4 +20,4 @@ class OtherKernel(Protocol):
 
 
 def load_other(artifact: Artifact) -> OtherKernel:
-    return Kernel8051(artifact) if artifact.bits == 16 else EmulatedKernel(artifact)
+    return Kernel8051(artifact) if artifact.other and artifact.other.is_8051 else EmulatedKernel(artifact)
