@@ -80,7 +80,7 @@ class Clearing:
         if self._reach:
             b.call(self._reach, [place])
         else:
-            self._lower(b, place, b.ptrtoint(intrinsic(b, "llvm.stacksave.p0", _POINTER), self.size_type))
+            self._lower(b, place, b.ptrtoint(intrinsic(b, "llvm.stacksave", _POINTER), self.size_type))
 
     def _clearing(self) -> Any:
         function, b, here = self._started(clearing.CLEARER, self.size_type)
@@ -89,13 +89,9 @@ class Clearing:
         return function
 
     def _clear_down(self, b: Any, here: Any, lowest: Any, margin: int) -> None:
-        number, stores = (
-            self.size_type,
-            1 if self.platform.is_small and self.platform.is_for_size else _STORES_A_TRIP,
-        )
-        has_vectors = (
-            (self.is_x86 or self.platform.other) and self.platform.bits == 64 and not self.platform.is_small
-        )
+        platform, number = self.platform, self.size_type
+        stores = 1 if platform.is_small and platform.is_for_size else _STORES_A_TRIP
+        has_vectors = (self.is_x86 or platform.other) and platform.bits == 64 and not platform.is_small
         unit, size = (ir.VectorType(ir.IntType(32), 4), 16) if has_vectors else (number, number.width // 8)
         used = b.sub(here, lowest)
         if margin:

@@ -268,9 +268,10 @@ def _joined(program: Program, parts: Sequence[Part], options: Options, pinned: i
     exported = frozenset(name for name, function in module.functions.items() if function.is_exported)
     names = tuple(part.machine.name for part in chosen)
     target, leaks = ",".join(names), tuple(leak for part in chosen for leak in part.leaks)
+    title = target if first.machine.other else options.triple or target
     api = Interface(
         signature=program.signature, stem=program.stem, prefix=options.prefix or program.prefix,
-        layout=layout, exported=exported, command=_description(program, target, options), abi=options.abi,
+        layout=layout, exported=exported, command=_description(program, title, options), abi=options.abi,
         cet=options.cet, targets=names if choices else (), is_hidden=options.visibility == "hidden",
         is_for_8051=first.machine.bits == 8, loads_leak=first.machine.loads_leak,
     )  # fmt: skip
@@ -340,8 +341,7 @@ def _with_entries(
 
 def _description(program: Program, target: str, options: Options) -> str:
     """It names no path, so that a build gives the same bytes wherever it is done."""
-    platform = target if machines_of(options)[0].other else options.triple or target
-    words = [f"Roundsmith {__version__} for {_plain(platform)}"]
+    words = [f"Roundsmith {__version__} for {_plain(target)}"]
     words += [f"{name} = {_plain(Path(str(value)).name)}" for name, value in sorted(program.params.items())]
     flags = {"position-independent": options.pic, "--no-constant-time": not options.constant_time}
     flags |= {"--optimize size": options.optimize == "size"}

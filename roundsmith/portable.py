@@ -18,12 +18,10 @@ from roundsmith.options import Options, target_of
 
 
 def portable_target(machine: Machine, platform: Platform, options: Options) -> Target:
+    if not machine.other and options.triple:
+        return Portable(machine, platform.bits)
     if not machine.other:
-        return (
-            Portable(machine, platform.bits)
-            if options.triple
-            else replace(target_of(machine, options), mmx=False)
-        )
+        return replace(target_of(machine, options), mmx=False)
     kind, own = Portable if machine.other.is_small else Neon, machine.other.architecture
     return kind(machine, max(INDEX, own.bits), word_registers=own.registers)
 
@@ -44,9 +42,9 @@ def for_another_compiler(
     from roundsmith.backends.llvm_object import other_object
 
     text = emit_llvm(module, api, platform, owners)
-    return (
-        other_object(text, platform.other, options.pic) if platform.other and options.emit == "obj" else text
-    )
+    if platform.other and options.emit == "obj":
+        return other_object(text, platform.other, options.pic)
+    return text
 
 
 def small_stack_bytes(module: Module, platform: Platform) -> int:

@@ -12,8 +12,8 @@ DEFAULT_SECONDS = 300
 Item = TypeVar("Item")
 _BETWEEN_LOOKS = 32
 
-_MOST_MEMORY = 3 << (30 if sys.platform == "darwin" else 20)
-"""3 GB, in the units of `getrusage`."""
+_MOST_MEMORY = 8 << (30 if sys.platform == "darwin" else 20)
+"""8 GB, in the units of `getrusage`."""
 
 _ends = [(math.inf, math.inf)]
 

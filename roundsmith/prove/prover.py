@@ -67,7 +67,7 @@ class Library:
         try:
             verdict = Obligation(subject, row, contract, task.address).settled()
         except OutOfMemory:
-            verdict = Verdict("undecided", "its proof would take over 3 GB of memory")
+            verdict = Verdict("undecided", "its proof would take over 8 GB of memory")
         except OutOfTime:
             verdict = Verdict("undecided", f"{self.seconds:g} seconds were not enough; --seconds gives more")
         if task.contract and verdict.detail:

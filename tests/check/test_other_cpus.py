@@ -4,6 +4,7 @@ import functools
 import os
 import random
 import re
+import subprocess
 from dataclasses import replace
 
 import pytest
@@ -168,3 +169,11 @@ def test_the_c_gives_no_warning(target, triple):
     assert run_tool(
         [need("clang"), f"--target={triple}", "-ffreestanding", *STRICT_C, "-c", "sha256.c"], artifact.files
     )
+
+
+@pytest.mark.parametrize("target", ["aarch64,aarch64+crypto", "cortex-m4", "rv32"])
+def test_an_installed_llc_takes_the_ir(target):
+    artifact = build(Spec(program_of("sha256")), Options(target, "llvm")).artifact
+    version = subprocess.run([need("llc"), "--version"], capture_output=True, text=True).stdout
+    flags = ["-opaque-pointers"] * ("version 14." in version)
+    assert run_tool(["llc", *flags, "-filetype=obj", "sha256.ll"], artifact.files).startswith(b"\x7fELF")
