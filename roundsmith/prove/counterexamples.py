@@ -1,6 +1,7 @@
 """Turns a difference between terms into bytes that a user can run."""
 
 import random
+from functools import partial
 
 from roundsmith.dsl.evaluator import Evaluator, frozen, zero_of
 from roundsmith.dsl.interpreter import from_bytes
@@ -18,11 +19,13 @@ from roundsmith.prove.results import Counterexample
 from roundsmith.prove.spec import leaves
 from roundsmith.prove.subject import Subject, slot_name
 
+_KEYS_TRIED = 6
 
-def _of_a_key(subject: Subject) -> tuple[bytes, dict[object, int]]:
+
+def _of_a_key(subject: Subject, seed: int) -> tuple[bytes, dict[object, int]]:
     """Some key, and what the spec's schedule then gives each variable, by its name."""
     variant, evaluator = subject.variant, Evaluator()
-    key, entry = random.Random(0).randbytes(variant.key_bits[-1] // 8), variant.entries["schedule"]
+    key, entry = random.Random(seed).randbytes(variant.key_bits[-1] // 8), variant.entries["schedule"]
     evaluator.state = {variable: zero_of(variable.type) for variable in variant.state}
     if variant.key_bits_variable:
         evaluator.state[variant.key_bits_variable] = 8 * len(key)
@@ -33,15 +36,20 @@ def _of_a_key(subject: Subject) -> tuple[bytes, dict[object, int]]:
     }
 
 
+def _value_of(state: dict[object, int], found: Assignment, variable: Term) -> int:
+    return state.get(variable.attr, found(variable))
+
+
 def counterexample(goal: Goal, path: Path, facts: Facts, pair: Pair, found: Assignment) -> Counterexample:
     """The facts leave each length one value."""
     subject, start, samples, key = goal.subject, goal.start.under(facts), under(found), None
     resolve = Resolver(start, facts, unfolds=True)
     if subject.signature.kind == "block" and "key" not in goal.arguments and "schedule" in subject.entries:
-        candidate, state = _of_a_key(subject)
-        keyed = under(lambda variable: state.get(variable.attr, found(variable)))
-        if keyed.of(all_of([terms.invert(terms.eq(*pair[1:])), *resolve.all(path.conditions)]))[0]:
-            samples, key = keyed, candidate
+        differs = all_of([terms.invert(terms.eq(*pair[1:])), *resolve.all(path.conditions)])
+        for candidate, state in (_of_a_key(subject, seed) for seed in range(_KEYS_TRIED)):
+            if (keyed := under(partial(_value_of, state, found))).of(differs)[0]:
+                samples, key = keyed, candidate
+                break
 
     def content(*words: Term) -> bytes:
         return b"".join(samples.of(word)[0].to_bytes(-(-word.width // 8), "little") for word in words)
