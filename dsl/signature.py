@@ -1,6 +1,6 @@
 """What a cipher looks like from outside: its sizes, its test vectors and a model of its behaviour."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
@@ -23,6 +23,7 @@ HEADER_FIX = (
 _FAMILIES: dict[Kind, Family] = {
     "block": "block", "stream": "stream", "hash": "hash", "mac": "hash", "permutation": "block",
 }  # fmt: skip
+_USUAL_BITS = 128
 _USUAL_OUTPUT_BYTES = 32
 
 
@@ -112,3 +113,8 @@ class Model(Protocol):
 
     def digest(self, message: bytes, key: bytes = b"", size: int | None = None) -> bytes:
         """A MAC's tag too. `size` is for a hash whose output has any length."""
+
+
+def usual_bits(lengths: Sequence[int]) -> int:
+    """128, or else the next longer length, or else the longest; 0 of none."""
+    return next((bits for bits in lengths if bits >= _USUAL_BITS), max(lengths, default=0))

@@ -22,7 +22,7 @@ from roundsmith.compiler.lookups.sliced import LANE, Planes, Slicer, ones_by
 _GATES_WORTH_A_CALL, _MOST_INLINED_GATES = 24, {False: 90, True: 150}
 _ROOM_FOR_GATES = {False: 2400, True: 8000}
 """In all kernels, on words and on vectors. Past that, even a small circuit is called."""
-_ROOM_IF_SERIAL = 10_000
+_ROOM_IF_SERIAL, _MANY_REGISTERS = 10_000, 16
 _MOST_ENTRIES, _MOST_GATES = 1 << 13, 3000
 _MOST_SPREAD_BYTES = 640
 _MOVES = ("field", "bswap", "funnel")
@@ -34,7 +34,8 @@ class BitSlicer(Slicer):
     def __init__(self, module: Module, source: Function, how: LaneOptions) -> None:
         super().__init__(module, source, how)
         # Where instructions run one at a time, nothing hides the saves and moves around a call.
-        is_serial = self.costs.machine.issue_width == 1
+        # With many registers few are saved, and RISC-V reaches the far end of a large frame only slowly.
+        is_serial = self.costs.machine.issue_width == 1 and self.costs.target.word_registers < _MANY_REGISTERS
         self.most_inlined = _MOST_INLINED_GATES[is_serial]
         self.room = (_ROOM_IF_SERIAL if is_serial else _ROOM_FOR_GATES[self.bits >= ROW]) / how.kernels
         self.gates = Gates(self.b, self.bits)

@@ -21,8 +21,8 @@ from roundsmith.compiler.machines import Machine, load_machine
 from roundsmith.compiler.simulator.trace import Trace
 from roundsmith.compiler.simulator.tracer import Segment, TraceError, Tracer
 from roundsmith.dsl.diagnostics import InputError, bad_input
+from roundsmith.dsl.signature import usual_bits
 from roundsmith.handwritten import artifact_of_asm
-from roundsmith.measure.workload import usual_bits
 from roundsmith.options import Options
 from roundsmith.run.linking.elf import round_up
 from roundsmith.run.linking.linker import undefined_symbols

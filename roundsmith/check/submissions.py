@@ -9,8 +9,7 @@ from roundsmith.check.computed import Record, heading, numbered, usual_records
 from roundsmith.check.monte_carlo import AESVS, MonteCarloVector, Procedure, xor
 from roundsmith.check.samples import spread
 from roundsmith.dsl.diagnostics import InputError
-from roundsmith.dsl.signature import Model, Signature
-from roundsmith.measure.workload import usual_bits
+from roundsmith.dsl.signature import Model, Signature, usual_bits
 from roundsmith.run.resident.foreign import Functions
 
 MOST_COUNT = 1024

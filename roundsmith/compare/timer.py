@@ -8,9 +8,10 @@ from roundsmith.analyze.subject import Subject, subject_of_build, timed_function
 from roundsmith.build import Build, Spec, build
 from roundsmith.compiler.ir.exports import Exports
 from roundsmith.compiler.simulator.simulation import Simulator, simulate
+from roundsmith.dsl.signature import usual_bits
 from roundsmith.measure.benchmark import quick_cycles, time_setup
 from roundsmith.measure.stopwatch import Stopwatch
-from roundsmith.measure.workload import Workload, usual_bits
+from roundsmith.measure.workload import Workload
 from roundsmith.options import Options
 
 _RUNS = 200

@@ -1,19 +1,12 @@
 """The calls that key a kernel and pass a text through it, on random bytes."""
 
 import random
-from collections.abc import Sequence
 from dataclasses import replace
 
 from roundsmith.backends.artifact import Artifact
+from roundsmith.dsl.signature import usual_bits
 from roundsmith.run.calls import call_of
 from roundsmith.run.engines.script import Call, Script
-
-_USUAL_BITS = 128
-
-
-def usual_bits(lengths: Sequence[int]) -> int:
-    """128, or else the next longer length, or else the longest; 0 of none."""
-    return next((bits for bits in lengths if bits >= _USUAL_BITS), max(lengths, default=0))
 
 
 class Workload:

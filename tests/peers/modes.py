@@ -8,9 +8,10 @@ from pages import FIGURES, rewrite, table
 from roundsmith.analyze.analysis import cycles_per_block
 from roundsmith.analyze.subject import subject_of_build
 from roundsmith.build import build, load_spec
+from roundsmith.dsl.signature import usual_bits
 from roundsmith.measure import Stopwatch, cpu_name
 from roundsmith.measure.benchmark import BLOCKS, time_bulk
-from roundsmith.measure.workload import Workload, usual_bits
+from roundsmith.measure.workload import Workload
 from roundsmith.options import Options
 from roundsmith.run import CannotRun
 

@@ -16,7 +16,7 @@ from race_libraries import CACHE, NEWEST, NEWEST_PACKAGES
 from roundsmith import run
 from roundsmith.build import build
 from roundsmith.compiler.machines import load_machine
-from roundsmith.measure.workload import usual_bits
+from roundsmith.dsl.signature import usual_bits
 from roundsmith.options import Options
 from roundsmith.run.tools.programs import run_tool
 
